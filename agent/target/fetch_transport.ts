@@ -4,6 +4,9 @@ import { BadReply, failureOf, reasonOf } from "./failures.ts";
 import { responseHead } from "./response_head.ts";
 import { idleLimitMs, type Route } from "./route.ts";
 
+/** One buffer for each reply. Left to itself, `fetch` allocates 64 KB for every read. */
+const READ_BYTES = 8 * 1024;
+
 /** `fetch` reports a reply that it cannot parse as a network error; its words tell them apart. */
 function rethrowUnreadable(error: unknown): never {
   const reason = reasonOf(error);
@@ -52,10 +55,15 @@ export class FetchTransport implements Transport {
     signal.throwIfAborted();
     const { tokenHeader } = this.route.context.sessions;
     exchange.onHead(responseHead(response.status, response.headers, tokenHeader));
-    const reader = response.body?.getReader();
-    for (let read = await reader?.read(); read?.value; read = await reader?.read()) {
+    const reader = response.body?.getReader({ mode: "byob" });
+    if (reader === undefined) return;
+    let buffer = new ArrayBuffer(READ_BYTES);
+    for (;;) {
+      const { done, value } = await reader.read(new Uint8Array(buffer));
+      if (done) return;
       signal.throwIfAborted();
-      exchange.onBody(read.value, 0, read.value.length, performance.now());
+      exchange.onBody(value, 0, value.length, performance.now());
+      buffer = value.buffer;
     }
   }
 
