@@ -1,11 +1,13 @@
 import { z } from "zod";
 import { InputError, messageOf } from "../shared/errors.ts";
 import { conversationCount } from "../shared/plan/rules.ts";
+import type { Plan } from "../shared/plan/schema.ts";
 import { secretsOf } from "../shared/plan/secrets.ts";
 import { CALLS, type Method, type Params, type Result } from "../shared/protocol/calls.ts";
 import { type Trace, traceSchema } from "../shared/rows.ts";
 import { clip, redact } from "../shared/text.ts";
 import type { Tokenizer } from "../shared/tokenizer.ts";
+import { collectGarbage } from "./garbage.ts";
 import { preciseClock } from "./load/precise_clock.ts";
 import { Recorder } from "./load/recorder.ts";
 import type { Load } from "./load/stage_run.ts";
@@ -13,13 +15,14 @@ import { calibrate } from "./prompts/calibrate.ts";
 import { createPromptSource } from "./prompts/create_source.ts";
 import { fingerprintOf } from "./prompts/fingerprint.ts";
 import type { PromptContext, PromptSource } from "./prompts/prompt_source.ts";
+import { rehearse } from "./rehearsal/rehearse.ts";
 import type { Job, Session } from "./session.ts";
 import { assertTargetAllowed, parseAllowedTargets } from "../shared/allowed_targets.ts";
 import type { Endpoint } from "./target/endpoint.ts";
 import { openTarget } from "./target/open_target.ts";
 import { assertReachable, probeServer } from "./target/probe.ts";
 import { createServerCounter } from "./target/server_counter.ts";
-import type { Target } from "./target/target.ts";
+import type { Keeping, Target } from "./target/target.ts";
 import type { TextStore } from "./text_store.ts";
 
 type Answers = {
@@ -35,18 +38,19 @@ interface Prepared extends Load {
 }
 
 const LONGEST_ERROR = 2000;
+/** The real connections are open by then, and must not grow stale. */
+const LONGEST_REHEARSAL_MS = 750;
 
 function required<Value>(value: Value | null, call: Method): Value {
   if (value === null) throw new Error(`the coordinator skipped the call ${call}`);
   return value;
 }
 
-/**
- * What preparing left behind would otherwise be collected in the stage's first seconds, in a pause
- * of tens of milliseconds. It takes V8's --expose-gc, which the tasks set.
- */
-function collectGarbage(): void {
-  (globalThis as { gc?(): void }).gc?.();
+function keepingFor(plan: Plan): Keeping {
+  return {
+    keepText: plan.load.type === "batch" || conversationCount(plan) > 0,
+    capture: plan.report.request_lifecycle.per_request || plan.load.circuit_breakers.length > 0,
+  };
 }
 
 /** Prepares an agent for one run, a call at a time. */
@@ -104,11 +108,7 @@ export class RunJob implements Job {
     },
     add_rows: ({ rows, ...options }) => this.#prepared.prompts.addRows(rows, options),
     samples: (count) => this.#prepared.prompts.samples(count),
-    connect_ahead: async (count) => {
-      await this.#prepared.target.connectAhead(count, this.#ended.signal);
-      collectGarbage();
-      return null;
-    },
+    connect_ahead: (count) => this.#prepareStage(count).then(() => null),
     batch_rows: async (rows) => {
       const { prompts, outcome } = await this.#prepared.prompts.prepareRows(
         rows.map(({ row }) => row),
@@ -164,12 +164,24 @@ export class RunJob implements Job {
       send: (message) => this.#session.send(message),
     });
     const target = openTarget(endpoint, params.server, {
-      keepText: plan.load.type === "batch" || conversationCount(plan) > 0,
-      capture: plan.report.request_lifecycle.per_request || plan.load.circuit_breakers.length > 0,
+      ...keepingFor(plan),
       onConnect: (connectMs, tlsMs) => recorder.connected(connectMs, tlsMs),
     });
     this.load?.target.close();
     this.load = { plan, trace: this.#trace, prompts, target, recorder, pacingClock: preciseClock };
     return { transport: target.transport };
+  }
+
+  /** Does now what would otherwise pause the stage's first seconds for tens of milliseconds. */
+  async #prepareStage(connections: number): Promise<void> {
+    const { plan, target } = this.#prepared;
+    const { signal } = this.#ended;
+    await target.connectAhead(connections, signal);
+    // With no request open, a full collection discards their optimised code, so it comes first.
+    collectGarbage("major");
+    if (target.transport === "socket") {
+      await rehearse(connections, keepingFor(plan), signal, LONGEST_REHEARSAL_MS);
+    }
+    collectGarbage("minor");
   }
 }

@@ -4,6 +4,10 @@ type Task = "coordinator" | "demo" | "agent" | "nats" | "simulator" | "bundle";
 const IS_INSTALLED = import.meta.url.includes("/node_modules/");
 const IS_BUNDLE = import.meta.url.startsWith("blob:");
 
+/** These keep garbage collection out of a stage's timings; docs/performance.md explains each. */
+export const V8_FLAGS: string = "--v8-flags=--expose-gc,--no-memory-reducer," +
+  "--max-semi-space-size=8,--initial-old-space-size=80";
+
 /** What this user types to start a task, for help texts and remedies. */
 export function commandFor(task: Task): string {
   if (IS_BUNDLE && task === "agent") return "deno run --allow-net --allow-env agent.js";

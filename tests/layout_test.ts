@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { dirname, join, relative } from "node:path";
+import config from "../deno.json" with { type: "json" };
+import { V8_FLAGS } from "../shared/command_line.ts";
 import { PROJECT_ROOT } from "./support/process.ts";
 
 interface Source {
@@ -56,4 +58,10 @@ Deno.test("one file imports the NATS client", () => {
   const users = Object.keys(FORBIDDEN_IMPORTS).flatMap((folder) => [...sourcesIn(folder)])
     .filter(({ imports }) => imports.some((target) => target.includes("nats.ws")));
   assert.equal(users.length, 1, users.map(({ path }) => path).join(", "));
+});
+
+Deno.test("the tasks that run agents pass the V8 flags that agents over SSH get", () => {
+  for (const task of [config.tasks.agent, config.tasks.coordinator]) {
+    assert.ok(task.split(" ").includes(V8_FLAGS), task);
+  }
 });

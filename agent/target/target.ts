@@ -74,9 +74,13 @@ export interface Call {
   onReply(reply: Reply): void;
 }
 
-export interface TargetOptions {
+/** What a reply holds besides its timings and counts. */
+export interface Keeping {
   readonly keepText: boolean;
   readonly capture: boolean;
+}
+
+export interface TargetOptions extends Keeping {
   /** Called for each connection opened, ahead of time or not; `tlsMs` is null without TLS. */
   onConnect(connectMs: number, tlsMs: number | null): void;
 }

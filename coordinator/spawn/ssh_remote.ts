@@ -1,4 +1,5 @@
 // What runs on a host: a shell line that finds Deno, and a loader that takes the rest from stdin.
+import { V8_FLAGS } from "../../shared/command_line.ts";
 
 /** Sent as the first line of input, so that no shell reads it and no process list shows it. */
 export interface Payload {
@@ -41,7 +42,7 @@ export function remoteCommand(name: string, agents: number | null): string {
     // A proxy could not reach the tunnel's end.
     'export NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 NO_PROXY="127.0.0.1,${NO_PROXY:-$no_proxy}"',
     'echo; echo "tokenfleet-found $(deno --version)"',
-    "exec deno run --no-config --no-prompt --no-code-cache --allow-net --allow-env " +
+    `exec deno run --no-config --no-prompt --no-code-cache ${V8_FLAGS} --allow-net --allow-env ` +
     `"${program}" --name=${name.replace(/[^\w-]/g, "-")} --workers=${agents ?? "auto"}`,
   ];
   return `exec sh -c '${steps.join("; ")}'`;

@@ -52,7 +52,8 @@ export class Histogram {
   sum = 0;
   min = Infinity;
   max = -Infinity;
-  readonly #pages: (Float64Array | undefined)[] = [];
+  // Not empty: V8 would take an empty array for one of integers, and recompile whatever met it.
+  readonly #pages: (Float64Array | undefined)[] = [undefined];
 
   /** `value` is not negative. Times are in nanoseconds, so that rounding stays below 0.1%. */
   record(value: number, times = 1): void {

@@ -1,0 +1,144 @@
+// V8 compiles code while it runs, and starts again on meeting a path that it has not seen. In a
+// stage that would time the first replies late, so the agent first sends a little load to itself.
+import { atMost, systemClock } from "../../shared/clock.ts";
+import { type Plan, planSchema } from "../../shared/plan/schema.ts";
+import type { AgentMessage } from "../../shared/protocol/messages.ts";
+import type { ServerInfo } from "../../shared/server_info.ts";
+import type { StageShape } from "../../shared/stage.ts";
+import { preciseClock } from "../load/precise_clock.ts";
+import { Recorder } from "../load/recorder.ts";
+import { StageRun } from "../load/stage_run.ts";
+import { textEnvelope } from "../prompts/parts.ts";
+import { RandomPrompts } from "../prompts/random_prompts.ts";
+import { WordPool } from "../prompts/word_pool.ts";
+import { openTarget } from "../target/open_target.ts";
+import type { Keeping } from "../target/target.ts";
+import { CANNED_TOKENS, CannedServer, LOOPBACK } from "./canned_server.ts";
+
+/** A light stage needs its code only loaded; a heavy one needs it optimised. */
+const REQUESTS_PER_CONNECTION = 16;
+const MOST_REQUESTS = 1500;
+const MOST_CONNECTIONS = 64;
+const OPEN_LOOP_RATE = 4000;
+
+const SERVER: ServerInfo = {
+  dialect: "vllm",
+  model: "canned",
+  contextLimit: null,
+  promptLimit: null,
+  countsText: false,
+  countsChat: false,
+  warnings: [],
+};
+
+/** It holds nothing of the run's plan, so no key or prompt is sent. */
+function rehearsalPlan(): Plan {
+  return planSchema.parse({
+    server: { type: "mock" },
+    api: { type: "completion" },
+    data: {
+      type: "random",
+      input_distribution: CANNED_TOKENS.input,
+      output_distribution: CANNED_TOKENS.output,
+    },
+    load: { transport: "socket", stages: [{ rate: 1, duration: 1 }] },
+    report: { goodput: { constraints: { ttft: 1 } } },
+  });
+}
+
+function promptsFor(plan: Plan): RandomPrompts {
+  const words = [..."abcdefghijklmnopqrstuvwxyz"];
+  const pool = new WordPool({ words, openers: words });
+  const envelope = textEnvelope("", "");
+  const framing = { single: 0, system: 0, exchange: 0 };
+  return new RandomPrompts(
+    { plan, server: SERVER, pool, framing, envelope, exact: true },
+    null,
+    null,
+  );
+}
+
+class Rehearsal {
+  succeeded = 0;
+  readonly #plan = rehearsalPlan();
+
+  constructor(
+    readonly baseUrl: string,
+    readonly keeping: Keeping,
+    readonly signal: AbortSignal,
+    readonly endsAt: number,
+  ) {}
+
+  async run(shape: StageShape, requests: number, slots: number): Promise<void> {
+    const plan = this.#plan;
+    const clock = systemClock;
+    const drained = Promise.withResolvers<void>();
+    const send = (message: AgentMessage): void => {
+      if (message.type === "drained") drained.resolve();
+      if (message.type !== "delta") return;
+      for (const { tally } of message.tallies) this.succeeded += tally.counters.succeeded ?? 0;
+    };
+    const recorder = new Recorder({ plan, clock, countOutput: () => null, send });
+    const target = openTarget({ plan, baseUrl: this.baseUrl, clientCertificate: null }, SERVER, {
+      ...this.keeping,
+      onConnect: (connectMs, tlsMs) => recorder.connected(connectMs, tlsMs),
+    });
+    const stage = new StageRun(
+      {
+        type: "stage",
+        stage: 0,
+        reportIndex: null,
+        shape,
+        startAt: clock.now(),
+        runOffsetMs: 0,
+        drainMs: this.endsAt - clock.now(),
+        grant: { stripes: [{ first: 0, step: 1, end: requests }], slots },
+      },
+      { plan, trace: null, prompts: promptsFor(plan), target, recorder, pacingClock: preciseClock },
+      { clock, maySend: () => true, send },
+    );
+    await atMost(this.endsAt - clock.now(), drained.promise, this.signal);
+    stage.close();
+    target.close();
+  }
+}
+
+/** Null where this thread may not listen, or has no descriptor to spare. */
+function startServer(): CannedServer | null {
+  try {
+    // Listening without the permission would stop at a prompt.
+    const { state } = Deno.permissions.querySync({ name: "net", host: LOOPBACK });
+    return state === "granted" ? new CannedServer() : null;
+  } catch {
+    return null;
+  }
+}
+
+/** Runs the code of a stage that will open this many connections. Returns the successes. */
+export async function rehearse(
+  connections: number,
+  keeping: Keeping,
+  signal: AbortSignal,
+  longestMs: number,
+): Promise<number> {
+  const server = connections > 0 ? startServer() : null;
+  if (server === null) return 0;
+  const requests = Math.min(MOST_REQUESTS, REQUESTS_PER_CONNECTION * connections);
+  const slots = Math.min(MOST_CONNECTIONS, requests / 2);
+  const rehearsal = new Rehearsal(server.url, keeping, signal, systemClock.now() + longestMs);
+  try {
+    // Two stages, so that the code is not made to fit the objects of one.
+    const rate = OPEN_LOOP_RATE;
+    const duration = slots / rate;
+    await rehearsal.run(
+      { kind: "rate", rate, end_rate: rate, duration, burstiness: null },
+      slots,
+      slots,
+    );
+    const closed = { concurrency: slots, num_requests: requests, duration: null };
+    await rehearsal.run({ kind: "concurrent", ...closed }, requests, slots);
+    return rehearsal.succeeded;
+  } finally {
+    server.close();
+  }
+}
