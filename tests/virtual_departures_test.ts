@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
-import type { StageShape } from "../shared/stage.ts";
-import { joined, rate } from "./support/virtual_fleet.ts";
+import { closedLoop, joined, rate } from "./support/virtual_fleet.ts";
 
 // Agents that go at awkward moments, on virtual time.
 
@@ -8,13 +7,6 @@ const TWO_REGIONS = {
   agents: [{ region: "us" }, { region: "eu" }],
   plan: { fleet: { regions: { us: {}, eu: {} } } },
 };
-
-function closedLoop(
-  concurrency: number,
-  end: { num_requests: number } | { duration: number },
-): StageShape {
-  return { kind: "concurrent", concurrency, num_requests: null, duration: null, ...end };
-}
 
 Deno.test("a closed loop or a batch whose last agent leaves is cut short, whenever that is", async () => {
   for (

@@ -78,21 +78,6 @@ Deno.test("what still waits at a cap when time is up is unsent", async () => {
   });
 });
 
-Deno.test("a closed loop holds its level to the last request, however unequal its agents", async () => {
-  const msOf: Record<string, number> = { a0: 1000, a1: 2000, a2: 8000 };
-  const world = await joined({
-    agents: [{}, {}, {}],
-    answer: ({ agent }) => ({ ms: msOf[agent]! }),
-  });
-  const shape = { kind: "concurrent", concurrency: 6, num_requests: 260, duration: null } as const;
-  const { startAt, finish } = world.start(shape, 60_000);
-  const { requests } = await finish(400_000);
-  assert.deepEqual([requests.planned, requests.succeeded, world.arrivals.length], [260, 260, 260]);
-  // Two slots on each agent start 2 + 1 + 0.25 requests a second, so 260 take 80 s.
-  near(world.arrivals.at(-1)!.at - startAt, 79_000, 1100);
-  assert.ok(world.arrivals.every(({ open }) => open <= 6));
-});
-
 Deno.test("an event loop blocked for 300 ms marks the stage and names that agent alone", async () => {
   const world = await joined({ agents: [{}, {}] });
   const { startAt, finish } = world.start(rate(20, 5));

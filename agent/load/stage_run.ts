@@ -8,6 +8,7 @@ import type { Prompt, PromptSource, Turn } from "../prompts/prompt_source.ts";
 import type { Call, Reply, Target } from "../target/target.ts";
 import { adapterChooser } from "./adapters.ts";
 import { IndexQueue } from "./index_queue.ts";
+import { rampGapMs } from "./ramp.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Sent } from "./sample.ts";
 
@@ -67,6 +68,8 @@ export class StageRun {
   /** Ends the pause of each resting conversation early. */
   readonly #resting = new Set<() => void>();
   readonly #endAt: number;
+  /** Zero once a request has ended: replies that quick need their slots filled at once. */
+  #rampGapMs: number;
   #freeSlots = 0;
   #orders = 0;
   #drainedOrders = 0;
@@ -94,6 +97,7 @@ export class StageRun {
     const seconds = shape.kind === "concurrent" ? shape.duration ?? Infinity : Infinity;
     this.#endAt = startAt + (this.#schedule?.durationMs ?? seconds * 1000);
     this.#lastStartAt = startAt;
+    this.#rampGapMs = rampGapMs(order);
     this.grant(order.grant);
   }
 
@@ -172,6 +176,7 @@ export class StageRun {
     const outputTokens = recorder.finished(request, reply);
     const { turn } = request.prompt;
     this.#freeSlots++;
+    this.#rampGapMs = 0;
     if (turn !== null) this.#endTurn(turn, reply, outputTokens);
     if (reply.outcome !== "cancelled") this.#pump();
   }
@@ -220,7 +225,8 @@ export class StageRun {
     for (let index = this.#queue.next; index !== undefined; index = this.#queue.next) {
       const now = clock.now();
       const dueAt = this.#schedule && startAt + this.#schedule.dueAt(index);
-      if (now < (dueAt ?? startAt)) return this.#alarm.ringBy(dueAt ?? startAt);
+      const notBefore = dueAt ?? startAt + this.#rampGapMs * this.#load.recorder.inFlight;
+      if (now < notBefore) return this.#alarm.ringBy(notBefore);
       if (now >= this.#cancelAt || this.#isTimeUp(now, dueAt)) return this.#queue.keepBelow(0);
       if (now > burstEndsAt) return this.#alarm.ringBy(now);
       if (!this.#uplink.maySend(now)) return this.#holdBack(now);

@@ -283,3 +283,10 @@ export function rate(
 ): StageShape {
   return { kind: "rate", rate: perSecond, end_rate: perSecond, duration, burstiness };
 }
+
+export function closedLoop(
+  concurrency: number,
+  end: { num_requests: number } | { duration: number },
+): StageShape {
+  return { kind: "concurrent", concurrency, num_requests: null, duration: null, ...end };
+}
