@@ -140,7 +140,10 @@ export class StageRun {
 
   /** Gives up some requests that it has yet to start, for an agent that has run out. */
   share(part: number, most: number): void {
-    const stripes = this.#queue.takeLast(Math.min(most, Math.ceil(this.#queue.size * part)));
+    const withoutSlot = Math.max(0, this.#queue.size - this.#freeSlots);
+    const stripes = this.#queue.takeLast(Math.min(most, Math.ceil(withoutSlot * part)));
+    // They start elsewhere about now, so the grace for its own replies cannot have begun earlier.
+    if (stripes.length > 0) this.#lastStartAt = this.#uplink.clock.now();
     this.#uplink.send({ type: "shared", stage: this.#order.stage, stripes });
     this.#pump();
   }
@@ -200,13 +203,13 @@ export class StageRun {
   }
 
   #pump(): void {
-    if (this.#state === "closed" || this.isDrained) return;
+    if (this.#state === "closed") return;
     this.#sendDue();
     if (this.#queue.next !== undefined) return;
     const kind = this.#state === "running" ? this.#order.shape.kind : null;
-    if (kind === "concurrent") this.#offerSlots();
     // A batch is dealt more rows until it is told to stop.
-    if (kind !== "batch") this.#drain();
+    if (kind !== "batch" && !this.isDrained) this.#drain();
+    if (kind === "concurrent") this.#offerSlots();
   }
 
   #offerSlots(): void {

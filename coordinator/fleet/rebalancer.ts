@@ -6,7 +6,7 @@ interface Books {
   slotsOf(member: Member): number;
   /** Requests it owns and has not started, as of its last report. */
   waitingAt(member: Member): number;
-  /** The active members that may do this one's work. */
+  /** The active members that may do this one's work; the same for all of its region. */
   kinOf(member: Member): Member[];
   move(stripes: Stripe[], from: Member, to: Member): void;
 }
@@ -21,8 +21,8 @@ export class Rebalancer {
   readonly #idle = new Map<Member, number | null>();
   /** Members known to have nothing waiting, whatever their last report said. */
   readonly #spent = new Set<Member>();
-  /** From each member that has been asked to share, to the one it is for. */
-  readonly #asked = new Map<Member, Member>();
+  /** Members that have been asked to share: for whom, and whether they have had more work since. */
+  readonly #asked = new Map<Member, { readonly taker: Member; grantedSince: boolean }>();
 
   constructor(books: Books) {
     this.#books = books;
@@ -35,30 +35,40 @@ export class Rebalancer {
   }
 
   onShared(giver: Member, stripes: Stripe[]): void {
-    const taker = this.#asked.get(giver);
+    const { taker = giver, grantedSince = false } = this.#asked.get(giver) ?? {};
     this.#asked.delete(giver);
-    if (stripes.length === 0) this.#spent.add(giver);
-    else this.#books.move(stripes, giver, taker?.state === "active" ? taker : giver);
+    if (stripes.length > 0) {
+      this.#books.move(stripes, giver, taker.state === "active" ? taker : giver);
+    } else if (!grantedSince) this.#spent.add(giver);
     this.#match();
   }
 
   onGranted(member: Member): void {
     this.#idle.delete(member);
     this.#spent.delete(member);
+    const ask = this.#asked.get(member);
+    if (ask) ask.grantedSince = true;
   }
 
-  onGone(member: Member): void {
+  /** It is leaving or gone, and so will not answer. */
+  onDeparture(member: Member): void {
     this.#asked.delete(member);
     this.#match();
   }
 
   #match(): void {
-    const served = new Set(this.#asked.values());
+    const served = new Set([...this.#asked.values()].map(({ taker }) => taker));
+    // A search passes over the fleet, and at a stage's end most of the fleet is idle.
+    const withoutGiver = new Set<string>();
     for (const [taker, most] of this.#idle) {
-      const giver = taker.state === "active" && !served.has(taker) && this.#furthestBehind(taker);
-      if (!giver) continue;
+      if (taker.state !== "active" || served.has(taker) || withoutGiver.has(taker.region)) continue;
+      const giver = this.#furthestBehind(taker);
+      if (giver === null) {
+        withoutGiver.add(taker.region);
+        continue;
+      }
       const slots = this.#books.slotsOf(taker);
-      this.#asked.set(giver, taker);
+      this.#asked.set(giver, { taker, grantedSince: false });
       giver.send({ type: "share", part: slots / (slots + this.#books.slotsOf(giver)), most });
     }
   }

@@ -181,7 +181,7 @@ export class StageLedger implements FleetObserver {
     if (this.stoppedAt !== null) return void (account.dueAtStop ??= cut);
     if (cut !== null) this.#passStripes(member, account, { cut, orders: Infinity, returned: [] });
     this.#passSlots(member, account);
-    this.#rebalancer.onGone(member);
+    this.#rebalancer.onDeparture(member);
   }
 
   onTick(now: number): void {
@@ -208,6 +208,7 @@ export class StageLedger implements FleetObserver {
     if (this.stoppedAt !== null || !ownsIndices) return;
     // An agent that had not yet heard of this stage will ignore it.
     this.#passStripes(member, account, handover?.stage === stage ? handover : NOTHING_KEPT);
+    this.#rebalancer.onDeparture(member);
   }
 
   /** Without heirs the stripes stay where they are, and so are counted as lost or unsent. */

@@ -47,6 +47,11 @@ export async function startOn<Started>(
   }
 }
 
+/** From now on it runs only while nothing else wants its core. */
+export async function giveWay(pid: number): Promise<void> {
+  await runProgram("chrt", ["--all-tasks", "--idle", "--pid", "0", String(pid)]);
+}
+
 /** User and system time of all its threads. */
 export function cpuSeconds(pid: number): number {
   const afterName = Deno.readTextFileSync(`/proc/${pid}/stat`).replace(/^.*\) /s, "");

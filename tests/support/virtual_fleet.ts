@@ -44,11 +44,12 @@ interface Arrival {
   outcome: Reply["outcome"] | null;
 }
 
-interface VirtualFleetOptions {
+export interface VirtualFleetOptions {
   seed?: number;
   agents: AgentSpec[];
   plan?: object;
   network?: Partial<Network>;
+  prompt?: Prompt;
   /** How the server answers: changes to an instant, one-token success. */
   answer?(arrival: Arrival): { ms: number; failed?: boolean };
 }
@@ -242,7 +243,7 @@ export class VirtualFleet {
     });
     let conversations: number | null = null;
     const take = (stage: number, index: number) =>
-      conversations === 0 ? null : (taken = { stage, index }, PROMPT);
+      conversations === 0 ? null : (taken = { stage, index }, this.options.prompt ?? PROMPT);
     const addBatch = (rows: { index: number }[]) => {
       session.stage!.addBatch(rows.map(({ index }) => ({ index, prompt: PROMPT })));
       return Promise.resolve(null);
