@@ -15,7 +15,15 @@ const FORMS = [
   '{"choices":[],"usage":{"prompt_tokens":#,"completion_tokens":#,"prompt_tokens_details":{"cached_tokens":#}},"ms":#}',
   '{"text":"$","choices":[{"text":"$","text":"$"},{"text":"$"}]}',
   '{"choices":[{"text":"$","te\\u0078t":"$","logprobs":{"content":["$","$",#]}}]}',
+  '{"object":"$","choices":[{"text":"$"}],"usage":{"prompt_tokens":#,"completion_tokens":#}}',
+  '{"choices":[{"message":{"content":"$"},"finish_reason":"stop"}],"message":"$","detail":#}',
+];
+/** These are mostly errors, or hold text outside the fields that may vary. */
+const PARSED_FORMS = [
   '{"error":#,"choices":[{"text":"$"}],"x":"\\"text\\":\\"$"}',
+  '{"choices":[{"delta":{"content":"$","refusal":"$"}}]}',
+  '{"id":"$","detail":#}',
+  '{"text":"$","message":"$"}',
 ];
 const VALID_PIECES = [
   "a",
@@ -74,39 +82,60 @@ function scanned(scanner: EventScanner, bytes: Uint8Array, end = bytes.length) {
   return { after, event: { ...rest, ...texts, error: null } };
 }
 
+function inputsLike(form: string): fc.Arbitrary<{ form: string; bytes: Uint8Array }> {
+  const valid = filled(form, VALID_PIECES, VALID_NUMBERS);
+  const wild = filled(form, [...VALID_PIECES, ...BROKEN_PIECES], [
+    ...VALID_NUMBERS,
+    ...BROKEN_NUMBERS,
+  ]);
+  return fc.oneof(
+    valid.map((json) => encoder.encode(json)),
+    wild.map((json) => encoder.encode(json)),
+    damaged(valid),
+  ).map((bytes) => ({ form, bytes }));
+}
+
 Deno.test("whatever the scan accepts, the full parse reads the same way", () => {
-  const cases = fc.constantFrom(...FORMS).chain((form) => {
-    const valid = filled(form, VALID_PIECES, VALID_NUMBERS);
-    const wild = filled(form, [...VALID_PIECES, ...BROKEN_PIECES], [
-      ...VALID_NUMBERS,
-      ...BROKEN_NUMBERS,
-    ]);
-    const input = fc.oneof(
-      valid.map((json) => encoder.encode(json)),
-      wild.map((json) => encoder.encode(json)),
-      damaged(valid),
-    );
-    return fc.tuple(
-      fc.array(valid, { minLength: 4 }),
-      fc.array(input, { minLength: 30, maxLength: 30 }),
-    );
-  });
-  let accepted = 0;
+  // One scanner meets several forms, as in a stream, so what one event leaves behind would show.
+  const cases = fc.subarray([...FORMS, ...PARSED_FORMS], { minLength: 1, maxLength: 3 }).chain(
+    (forms) =>
+      fc.tuple(
+        fc.array(fc.oneof(...forms.map((form) => filled(form, VALID_PIECES, VALID_NUMBERS))), {
+          minLength: 8,
+          maxLength: 16,
+        }),
+        fc.array(fc.oneof(...forms.map(inputsLike)), { minLength: 30, maxLength: 30 }),
+      ),
+  );
+  const accepted = new Map(FORMS.map((form) => [form, 0]));
   fc.assert(
     fc.property(cases, ([lessons, inputs]) => {
       const scanner = new EventScanner();
       for (const json of lessons) scanner.learn(json);
-      for (const bytes of inputs) {
+      for (const { form, bytes } of inputs) {
         const result = scanned(scanner, bytes);
         if (result === null) continue;
-        accepted++;
+        if (accepted.has(form)) accepted.set(form, accepted.get(form)! + 1);
         assert.deepEqual(result.event, parseEvent(decode(bytes, 0, result.after)));
         assert.equal(scanned(scanner, bytes, result.after - 1), null, "it read past the end");
       }
     }),
-    { seed: 1, numRuns: 700 },
+    { seed: 1, numRuns: 1000 },
   );
-  assert.ok(accepted > 3000, `only ${accepted} inputs took the fast path`);
+  assert.deepEqual([...accepted].filter(([, count]) => count < 20), [], "seldom on the fast path");
+});
+
+Deno.test("a tool's name does not make one value of an event pass for another", () => {
+  // The full parse joins the reasoning, the event's second value, to the name; the last is its 11th.
+  const json = JSON.stringify({
+    id: "x",
+    choices: [{ delta: { reasoning: "why", tool_calls: [{ function: { name: "0" } }] } }],
+    filler: Array(8).fill(0),
+    model: "wrong",
+  });
+  const scanner = new EventScanner();
+  scanner.learn(json);
+  assert.equal(scanned(scanner, encoder.encode(json)), null);
 });
 
 Deno.test("one parsed event is enough to scan those of other requests", () => {

@@ -104,7 +104,7 @@ export function shapeOf(json: string): EventShape | null {
     if (colon !== undefined || (isText && (text === "" || !VARYING_TEXT.test(key)))) continue;
     const quote = isText ? 1 : 0;
     const before = json.slice(copied, index + quote);
-    const mark = isText ? `${TEXT_MARK}${holes.size}` : FIRST_NUMBER_MARK + holes.size;
+    const mark = isText ? `${TEXT_MARK}${holes.size};` : FIRST_NUMBER_MARK + holes.size;
     holes.set(mark, { before: Literal.of(before), role: isText ? "anyText" : "anyNumber" });
     marked += before + mark;
     copied = index + token.length - quote;
