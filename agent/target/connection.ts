@@ -15,6 +15,9 @@ export interface ConnectionPool {
   retry(exchange: Exchange): void;
 }
 
+/** Closing an idle connection crosses a request within a round trip. Later, the server had it. */
+const STALE_WITHIN_MS = 2000;
+
 /** One socket, carrying one request at a time. */
 export class Connection implements SocketListener {
   /** While idle: when to stop trusting the server to keep it open. */
@@ -81,8 +84,9 @@ export class Connection implements SocketListener {
     const { exchange, parser } = this;
     this.abort();
     if (exchange === null) return;
-    if (this.mayBeStale) this.pool.retry(exchange);
-    else if (error === null && parser.endsAtClose) exchange.complete(performance.now());
+    const now = performance.now();
+    if (this.mayBeStale && now - exchange.startedAt < STALE_WITHIN_MS) this.pool.retry(exchange);
+    else if (error === null && parser.endsAtClose) exchange.complete(now);
     else {
       const when = parser.head === null ? "without a reply" : "in the middle of the reply";
       exchange.breakOff(error ?? new Error(`the server closed the connection ${when}`));

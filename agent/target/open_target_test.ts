@@ -304,6 +304,34 @@ for (const transport of ["socket", "fetch"] as const) {
   });
 }
 
+Deno.test("a server that hangs up long after it took a request has failed it", async () => {
+  const realNow = performance.now.bind(performance);
+  using server = startScriptedServer((turn) => {
+    if (turn === 0) return { send: good() };
+    performance.now = () => realNow() + 3000;
+    return { send: "", close: true };
+  });
+  using client = testTarget(endpointFor(server.url, { load: { transport: "socket" } }));
+  await client.ask();
+  const { outcome, retried } = await client.ask().finally(() => performance.now = realNow);
+  assert.deepEqual([outcome, retried, server.requests.length], ["failed", false, 2]);
+});
+
+Deno.test("large requests over TLS do not overwrite each other", async () => {
+  const { caFile, server } = await certificates();
+  const arrived: string[] = [];
+  const options = { hostname: "127.0.0.1", port: 0, cert: server.cert, key: server.key };
+  await using listener = Deno.serve({ ...options, onListen() {} }, async (request) => {
+    const { prompt } = await request.json();
+    arrived.push(`${prompt.length} of ${[...new Set(prompt)]}`);
+    return new Response(EVENTS);
+  });
+  const endpoint = endpointFor(`https://127.0.0.1:${listener.addr.port}`);
+  const env = { DENO_CERT: caFile, ENDPOINT: JSON.stringify(endpoint) };
+  const { stderr } = await runEntry("tests/support/send_large.ts", [], { env });
+  assert.deepEqual([stderr, arrived.sort()], ["", ["6000000 of a", "6000000 of b"]]);
+});
+
 Deno.test("connections opened ahead are the ones used", async () => {
   await using sim = await startSimulator(INSTANT);
   using client = testTarget(endpointFor(sim.url, { load: { transport: "socket" } }));
