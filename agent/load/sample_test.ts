@@ -62,6 +62,25 @@ Deno.test("what was not measured is absent: TTFT without a stream, TPOT of one t
   assert.deepEqual([ms("ttft"), ms("tpot")], [[100], []]);
 });
 
+Deno.test("many tokens in one chunk, or several choices in one reply, show no pace", () => {
+  const report = { goodput: { constraints: { tpot: 1, itl: 1, ntpot: 1 } } };
+  const met = (
+    { met_tpot, met_itl, met_ntpot }: Tally["counters"],
+  ) => [met_tpot, met_itl, met_ntpot];
+  const whole = sample({ ...STREAM, chunks: 1, lastTokenAt: 100 }, { report });
+  assert.deepEqual([whole.ms("tpot"), whole.ms("ntpot"), met(whole.counters)], [[], [30], [
+    0,
+    0,
+    1,
+  ]]);
+  const several = sample(STREAM, { report, server: { type: "mock", extra_body: { n: 2 } } });
+  assert.deepEqual(
+    [several.ms("ttft"), several.ms("tpot"), several.ms("ntpot"), several.ms("chunk_gap")],
+    [[100], [], [], []],
+  );
+  assert.deepEqual([several.histograms.output_tokens.sum, met(several.counters)], [5, [0, 0, 0]]);
+});
+
 Deno.test("the server's usage outranks the agent's count, which is the fallback and says so", () => {
   const billed = sample({ ...STREAM, text: "seven tokens", outputTokens: 10 });
   assert.deepEqual([billed.histograms.output_tokens.sum, billed.counters.output_counted_by_agent], [

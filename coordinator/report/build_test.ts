@@ -203,3 +203,25 @@ Deno.test("a stage that was stopped early has the rate at which it sent, or none
   assert.equal(sentRate(1), null);
   assert.ok(Math.abs(sentRate(3)! - 10) < 0.02);
 });
+
+Deno.test("tails are called inflated where agents both read many chunks and lag", () => {
+  const warningsAt = (chunksPerAgentSecond: number, lagMs: number) => {
+    const record = run([{}]);
+    const { histograms } = record.stages[0]!.tally;
+    histograms.chunk_gap.record(20e6, chunksPerAgentSecond * 10 * record.agents.length);
+    histograms.event_loop_lag.record(lagMs * 1e6, 1000);
+    return buildReport(record).warnings;
+  };
+  assert.deepEqual([warningsAt(9000, 15), warningsAt(50_000, 2)], [[], []]);
+  const [warning] = warningsAt(11_000, 4);
+  assert.equal(warning!.code, "tails_inflated");
+  assert.match(warning!.message, /stage 0 and lagged by 4(\.0+)? ms/);
+});
+
+Deno.test("a plan that asks for several choices is told what is left out", () => {
+  const codesWith = (n: number) => {
+    const plan = { ...template.plan, server: { ...template.plan.server, extra_body: { n } } };
+    return buildReport(run([{}], { plan })).warnings.map(({ code }) => code);
+  };
+  assert.deepEqual([codesWith(1), codesWith(4)], [[], ["several_choices"]]);
+});

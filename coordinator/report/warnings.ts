@@ -1,10 +1,10 @@
 import { constantOf } from "../../shared/plan/distribution.ts";
-import { conversationCount } from "../../shared/plan/rules.ts";
+import { asksForSeveralChoices, conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { counted } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { RequestCounts, RunRecord } from "../run/record.ts";
-import { formatNumber, formatShare, formatStages } from "./format.ts";
+import { formatNumber, formatSeconds, formatShare, formatStages } from "./format.ts";
 import { sumRequests } from "./merge.ts";
 import type { ReportStage, Statistics } from "./schema.ts";
 import { TOLERATED_SHORTFALL } from "./verdict.ts";
@@ -21,6 +21,9 @@ type Check = (evidence: Evidence) => string | null;
 /** Tokens a request that every prompt starts with anyway: BOS, and a template's preamble. */
 const COMMON_OPENING = { plain: 4, templated: 40 };
 
+/** An agent this busy takes so long to catch up that this much lag moves the tails by more. */
+const STRAINED = { chunksPerSecond: 10_000, lagSeconds: 0.003 };
+
 function outOf(part: number, whole: number, noun: string): string {
   return `${formatNumber(part)} of ${counted(whole, noun)}`;
 }
@@ -33,6 +36,24 @@ function clientLimited({ stages }: Evidence): string | null {
   return `The load generator was the bottleneck in ${formatStages(limited)}. ` +
     first.client_limits[0]!.message +
     (others > 0 ? ` (And ${counted(others, "more agent")}.)` : "");
+}
+
+function tailsInflated({ record, stages }: Evidence): string | null {
+  const affected = stages.filter(({ warmup, client_limited, seconds, chunk_gap, event_loop_lag }) =>
+    !warmup && !client_limited && seconds && chunk_gap && event_loop_lag &&
+    chunk_gap.count / seconds / record.agents.length > STRAINED.chunksPerSecond &&
+    event_loop_lag.p99 > STRAINED.lagSeconds
+  );
+  if (affected.length === 0) return null;
+  const lag = Math.max(...affected.map((stage) => stage.event_loop_lag!.p99));
+  return `The agents were busy in ${formatStages(affected)} and lagged by ${formatSeconds(lag)} ` +
+    "at p99. The p99 of TTFT and of chunk gaps can be too high by a few times that: add agents.";
+}
+
+function severalChoices({ record }: Evidence): string | null {
+  if (!asksForSeveralChoices(record.plan)) return null;
+  return "With server.extra_body.n above 1, each reply mixes several completions. Output tokens " +
+    "are their sum, and TPOT, NTPOT and chunk gaps are left out.";
 }
 
 function shortfall(
@@ -198,9 +219,11 @@ const CHECKS: Readonly<Record<string, Check>> = {
   requests_uncounted: uncounted,
   requests_unsent: unsent,
   requests_cancelled: cancelled,
+  tails_inflated: tailsInflated,
   search_ignores_errors: searchErrors,
   prompt_length_mismatch: promptLengths,
   unexpected_cache_hits: cacheHits,
+  several_choices: severalChoices,
   outputs_short: shortOutputs,
   output_counted_by_chunks: (evidence) =>
     outputCounted(evidence, "chunks", "each chunk was taken as one token, which may be too few."),

@@ -44,6 +44,11 @@ function* serverProblems({ server, api, fleet, metrics }: Plan): Problems {
   }
 }
 
+/** With `n` above 1, a reply interleaves several completions and its `usage` sums them. */
+export function asksForSeveralChoices({ server }: Plan): boolean {
+  return Number(server.extra_body.n) > 1;
+}
+
 function* closedStageProblems(stage: Stage, key: string): Problems {
   if (!stage.concurrency_level) yield at(`${key}.concurrency_level`, "is required");
   if (!stage.num_requests && !stage.duration) yield at(key, "needs num_requests or duration");
