@@ -46,10 +46,10 @@ Deno.test("gamma gaps have the mean and spread of their shape, and are independe
   }
 });
 
-Deno.test("an arrival depends on its seed and index alone, in whatever order it is asked for", () => {
+Deno.test("an arrival depends on its seed and index alone, in whatever order it is asked for", async () => {
   const shapes = fc.constantFrom(null, 0.001, 0.5, 1, 1000);
   const rates = fc.integer({ min: 1, max: 60 });
-  fc.assert(
+  await fc.assert(
     fc.property(rates, rates, shapes, fc.maxSafeInteger(), (from, to, shape, seed) => {
       const forwards = times(schedule(from, to, 3, shape, seed));
       const again = schedule(from, to, 3, shape, seed);

@@ -9,9 +9,9 @@ const byte = fc.oneof(
   fc.nat(255),
 );
 
-Deno.test("a literal is found exactly where its bytes are", () => {
+Deno.test("a literal is found exactly where its bytes are", async () => {
   const bytes = fc.oneof(fc.array(byte, { maxLength: 40, size: "max" }), fc.uint8Array());
-  fc.assert(
+  await fc.assert(
     fc.property(bytes, fc.nat(), fc.constantFrom(0, 1, 0x80), (sought, place, flipped) => {
       const literal = new Literal(Uint8Array.from(sought));
       const input = Uint8Array.of(1, ...sought, 2);

@@ -95,7 +95,7 @@ function inputsLike(form: string): fc.Arbitrary<{ form: string; bytes: Uint8Arra
   ).map((bytes) => ({ form, bytes }));
 }
 
-Deno.test("whatever the scan accepts, the full parse reads the same way", () => {
+Deno.test("whatever the scan accepts, the full parse reads the same way", async () => {
   // One scanner meets several forms, as in a stream, so what one event leaves behind would show.
   const cases = fc.subarray([...FORMS, ...PARSED_FORMS], { minLength: 1, maxLength: 3 }).chain(
     (forms) =>
@@ -108,7 +108,7 @@ Deno.test("whatever the scan accepts, the full parse reads the same way", () => 
       ),
   );
   const accepted = new Map(FORMS.map((form) => [form, 0]));
-  fc.assert(
+  await fc.assert(
     fc.property(cases, ([lessons, inputs]) => {
       const scanner = new EventScanner();
       for (const json of lessons) scanner.learn(json);

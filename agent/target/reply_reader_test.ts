@@ -156,7 +156,7 @@ Deno.test("anything endless ends as too large", () => {
   }
 });
 
-Deno.test("any framing and any split of the bytes gives the same reply", () => {
+Deno.test("any framing and any split of the bytes gives the same reply", async () => {
   const texts = fc.array(
     fc.oneof(
       fc.constantFrom("你好", "😀", "data: [DONE]\n\n", '"\\'),
@@ -172,7 +172,7 @@ Deno.test("any framing and any split of the bytes gives the same reply", () => {
     extension: fc.constantFrom("", ";a=b"),
     trailer: fc.constantFrom("", "x: y\r\n"),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(texts, style, fc.array(fc.nat()), (texts, style, cuts) => {
       const events = [...texts.map((content) => delta({ content })), usage(9, 7), DONE];
       const body = encoder.encode(
@@ -213,12 +213,12 @@ Deno.test("a character broken across two events reads the same scanned or parsed
   assert.equal(read([[0, bytes]], new EventScanner()).text, "a\ufffd\ufffd");
 });
 
-Deno.test("a damaged reply reads the same split or whole, scanned or parsed", () => {
+Deno.test("a damaged reply reads the same split or whole, scanned or parsed", async () => {
   const recorded = fc.constantFrom(
     ...["chat-stream", "completions-stream", "completions-unary"].map(fixture),
   );
   const edits = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
-  fc.assert(
+  await fc.assert(
     fc.property(recorded, edits, fc.array(fc.nat()), (original, edits, cuts) => {
       const bytes = original.slice();
       for (const [place, byte] of edits) bytes[place % bytes.length] = byte;
@@ -230,13 +230,13 @@ Deno.test("a damaged reply reads the same split or whole, scanned or parsed", ()
   );
 });
 
-Deno.test("any garbage ends in a labelled failure", () => {
+Deno.test("any garbage ends in a labelled failure", async () => {
   const start = fc.constantFrom("", "HTTP/1.1 ", OPEN_HEAD, CHUNKED_HEAD, `${OPEN_HEAD}data: `);
   const piece = fc.oneof(
     fc.uint8Array(),
     fc.constantFrom("\r\n", "\n\n", "0", "ff", "data:", "{}", "null", "[DONE]"),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(start, fc.array(piece), (start, pieces) => {
       assert.notEqual(read([start, ...pieces].map((bytes) => [0, bytes])).label, null);
     }),

@@ -18,8 +18,8 @@ const claims = fc.array(
   { minLength: 1, maxLength: 12 },
 );
 
-Deno.test("every index has exactly one owner, in proportion to the weights", () => {
-  fc.assert(
+Deno.test("every index has exactly one owner, in proportion to the weights", async () => {
+  await fc.assert(
     fc.property(claims, fc.integer({ min: 0, max: 3000 }), (claims, end) => {
       const hands = dealStripes(end, claims);
       assert.deepEqual(indicesOf(hands.flat()), [...Array(end).keys()]);

@@ -152,9 +152,9 @@ Deno.test("a pasted plan's faults are named", () => {
   assert.match(problems(BASE.replace("seed: ", "seed:\u00a0")).join(), /:2: .*non-breaking/);
 });
 
-Deno.test("any damage to a plan gives a plan or an input error", () => {
+Deno.test("any damage to a plan gives a plan or an input error", async () => {
   const junk = fc.string({ unit: fc.constantFrom(..."{}[]:,-?&*!|>'\"#%$<\n\t a1"), maxLength: 8 });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.nat(BASE.length), fc.nat(12), junk, (at, cut, inserted) => {
       for (const line of problems(BASE.slice(0, at) + inserted + BASE.slice(at + cut))) {
         assert.match(line, /^plan\.yaml(:\d+)?: /);

@@ -12,7 +12,7 @@ function stored(histogram: Histogram) {
   return { ttft: describe(histogram, "ttft"), histograms } as unknown as ReportResults;
 }
 
-Deno.test("percentiles of a stored histogram are within 0.1% of the sorted samples'", () => {
+Deno.test("percentiles of a stored histogram are within 0.1% of the sorted samples'", async () => {
   const percents = [0, 0.1, 25, 50, 99, 99.9, 100];
   const property = fc.property(samples, (values) => {
     const histogram = new Histogram();
@@ -25,7 +25,7 @@ Deno.test("percentiles of a stored histogram are within 0.1% of the sorted sampl
       assert.ok(Math.abs(found - exact) <= exact * 0.001 + 1e-6, `${found} for ${exact}`);
     });
   });
-  fc.assert(property, { seed: 7, numRuns: 60 });
+  await fc.assert(property, { seed: 7, numRuns: 60 });
 });
 
 Deno.test("HdrHistogram reads the encoding, in nanoseconds and past 2^32 samples", () => {

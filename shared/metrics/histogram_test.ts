@@ -14,12 +14,12 @@ Deno.test("merged histograms give the percentiles of all samples, not of the age
   assert.ok(Math.abs(merged.percentile(99.9)! / 1000e6 - 1) < 0.001);
 });
 
-Deno.test("percentiles are within 0.1% of the sorted samples', however the samples are split", () => {
+Deno.test("percentiles are within 0.1% of the sorted samples', however the samples are split", async () => {
   const value = fc.integer({ min: 0, max: 4600 }).map((power) =>
     Math.floor(2 ** (power / 100)) - 1
   );
   const parts = fc.array(fc.array(value, { minLength: 1, maxLength: 40 }), { minLength: 1 });
-  fc.assert(
+  await fc.assert(
     fc.property(parts, fc.integer({ min: 0, max: 1000 }), (parts, permille) => {
       const merged = new Histogram();
       const part = new Histogram();

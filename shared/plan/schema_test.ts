@@ -64,7 +64,7 @@ Deno.test("either trace key is enough, and placeholders are dropped", () => {
   ]);
 });
 
-Deno.test("a plan parses to itself, also through JSON", () => {
+Deno.test("a plan parses to itself, also through JSON", async () => {
   const amount = fc.double({ min: 0, max: 2000, noNaN: true }).map(Math.abs);
   const lengths = fc.oneof(
     fc.integer({ min: 1, max: 5000 }),
@@ -92,7 +92,7 @@ Deno.test("a plan parses to itself, also through JSON", () => {
       shared_prefix: fc.record({ output_distribution: lengths }),
     }, { requiredKeys: [] }),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(written, (input) => {
       const { data: plan } = planSchema.safeParse(input);
       fc.pre(plan !== undefined);

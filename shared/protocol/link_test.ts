@@ -33,9 +33,9 @@ function connect(delaysOf: () => number[]) {
   return { sender, received, sent, flush };
 }
 
-Deno.test("messages arrive once, whole and in order, over frames dropped, repeated and reordered", () => {
+Deno.test("messages arrive once, whole and in order, over frames dropped, repeated and reordered", async () => {
   const messages = fc.array(fc.uint8Array({ minLength: 1, maxLength: 100, size: "max" }));
-  fc.assert(
+  await fc.assert(
     fc.property(messages, fc.nat(), (messages, seed) => {
       const random = new Random(seed);
       const { sender, received, flush } = connect(() =>
