@@ -6,7 +6,8 @@ import { pause } from "../../shared/clock.ts";
 import { certificates } from "../support/certificates.ts";
 import { testFolder } from "../support/folder.ts";
 import { TestProcess } from "../support/process.ts";
-import { cpuSeconds, startOn } from "./machine.ts";
+import type { BareLoad } from "./bare_sockets.ts";
+import { cpuSeconds, giveWay, startOn } from "./machine.ts";
 import { flawlessReport, planOf, startFleet, type Work } from "./product.ts";
 import type { Responder } from "./responder.ts";
 
@@ -15,11 +16,14 @@ export interface ClosedLoop extends Work {
   readonly responder: Responder;
   readonly connections: number;
   readonly seconds: number;
+  /** The server's timing is compared, so the broker and the coordinator must not hold it up. */
+  readonly paced?: true;
 }
 
 export interface Cost {
   readonly requestsPerCpuSecond: number;
   readonly microsPerToken: number;
+  readonly tokensPerSecond: number;
   /** Of its core. Well below 100, the client was waiting for the server. */
   readonly busyPercent: number;
 }
@@ -40,6 +44,7 @@ async function costOf(pid: number, { responder, seconds }: ClosedLoop): Promise<
   return {
     requestsPerCpuSecond: (last.requests - first.requests) / cpu,
     microsPerToken: 1e6 * cpu / (last.tokens - first.tokens),
+    tokensPerSecond: (last.tokens - first.tokens) / (last.at - first.at),
     busyPercent: 100 * cpu / (last.at - first.at),
   };
 }
@@ -107,6 +112,18 @@ export function runK6(load: ClosedLoop): Promise<Cost> {
   return runScript(load, "k6", script, (file) => ["run", ...flags, file]);
 }
 
+export function runBareSockets(load: ClosedLoop): Promise<Cost> {
+  const { min, max } = load.outputTokens;
+  const work: BareLoad = {
+    url: load.url + COMPLETION_ROUTES[load.api],
+    bodies: Array.from({ length: max - min + 1 }, (_, at) => `${openingOf(load)}${min + at}}`),
+    connections: load.connections,
+    seconds: load.seconds + 1,
+  };
+  const program = ["run", "--allow-net", "--allow-read", `${import.meta.dirname}/bare_sockets.ts`];
+  return runScript(load, Deno.execPath(), JSON.stringify(work), (file) => [...program, file]);
+}
+
 export async function runTokenfleet(
   load: ClosedLoop,
   transport: "socket" | "fetch" = "socket",
@@ -118,6 +135,7 @@ export async function runTokenfleet(
   );
   const stages = [{ concurrency_level: load.connections, duration: load.seconds }];
   await using run = await fleet.start(planOf(load, { type: "concurrent", stages, transport }));
+  if (load.paced) await Promise.all([fleet.nats.pid, run.process.pid].map(giveWay));
   const [cost, report] = await Promise.all([
     costOf(fleet.agentPids[0]!, load),
     flawlessReport(run, load),

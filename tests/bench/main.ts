@@ -19,6 +19,7 @@ const BY_DEFAULT: readonly Benchmark[] = [
   tls,
   longPrompts,
   streams,
+  lockstep,
   lightLoad,
   openLoop,
   startUp,
@@ -30,8 +31,8 @@ const BY_DEFAULT: readonly Benchmark[] = [
   datasetRead,
   prepareRows,
 ];
-const BENCHMARKS = [...BY_DEFAULT, streamsMinute, lockstep, edgeMemory];
-const DEFAULT_REPEATS = 3;
+const BENCHMARKS = [...BY_DEFAULT, streamsMinute, edgeMemory];
+const DEFAULT_REPEATS = 5;
 
 function benchmarkNamed(name: string): Benchmark {
   const found = BENCHMARKS.find((benchmark) => benchmark.name === name);
@@ -49,7 +50,7 @@ async function main(): Promise<number> {
   const list = BENCHMARKS.map(({ name, work }) => `  ${name.padEnd(14)}${work}`).join("\n");
   const command = new Command("deno task bench")
     .description("Measures tokenfleet beside wrk and k6. Exits with 3 if a target is missed.")
-    .argument("[names...]", "benchmarks to run (default: all but the last three)")
+    .argument("[names...]", "benchmarks to run (default: all but the last two)")
     .option("--repeat <n>", `runs of each (default: ${DEFAULT_REPEATS}; some 1)`, toRepeats)
     .addHelpText("after", `\nBenchmarks:\n${list}`)
     .exitOverride()

@@ -1,5 +1,12 @@
 import { type Benchmark, type Figure, figure } from "./benchmark.ts";
-import { type ClosedLoop, type Cost, runK6, runTokenfleet, runWrk } from "./clients.ts";
+import {
+  type ClosedLoop,
+  type Cost,
+  runBareSockets,
+  runK6,
+  runTokenfleet,
+  runWrk,
+} from "./clients.ts";
 import { shortRequests, type Work } from "./product.ts";
 import { startResponder, startTlsFront } from "./responder.ts";
 
@@ -51,10 +58,12 @@ export const completions: Benchmark = {
     const wrk = await costAtFullSpeed(runWrk);
     const ours = await costAtFullSpeed(runTokenfleet);
     const k6 = await costAtFullSpeed(runK6);
+    const bare = await costAtFullSpeed(runBareSockets);
     const fetched = await costAtFullSpeed((load) => runTokenfleet(load, "fetch"));
     return [
       ...rate("wrk", wrk),
       ...rate("k6", k6),
+      ...rate("Deno's bare sockets", bare),
       ...rate("tokenfleet over fetch", fetched),
       ...rate("tokenfleet", ours, { must: [">=", 10_000] }),
       figure("tokenfleet against wrk", 100 * ratio(ours, wrk), "%", {
@@ -62,6 +71,7 @@ export const completions: Benchmark = {
         aim: [">=", 50],
       }),
       figure("tokenfleet against k6", ratio(ours, k6), "x", { must: [">=", 3] }),
+      figure("tokenfleet against Deno's bare sockets", 100 * ratio(ours, bare), "%"),
       figure("tokenfleet against itself over fetch", ratio(ours, fetched), "x"),
     ];
   },

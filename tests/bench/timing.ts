@@ -1,7 +1,7 @@
 import type { Report } from "../../coordinator/report/schema.ts";
 import { startSimulator } from "../../simulator/server.ts";
 import { type Benchmark, type Figure, figure, median } from "./benchmark.ts";
-import { type ClosedLoop, runTokenfleet, runWrk } from "./clients.ts";
+import { type ClosedLoop, type Cost, runBareSockets, runTokenfleet, runWrk } from "./clients.ts";
 import { cpuSeconds, startOn } from "./machine.ts";
 import {
   flawlessReport,
@@ -12,6 +12,8 @@ import {
 } from "./product.ts";
 import { startResponder, type Timing } from "./responder.ts";
 
+const STREAMS = 1000;
+const GAP_MS = 20;
 const TITLES = { ttft: "TTFT", chunk_gap: "chunk gap" } as const;
 const METRICS = ["ttft", "chunk_gap"] as const;
 const STREAM_GOALS = {
@@ -36,53 +38,65 @@ async function onPacedStreams<Result>(
   seconds: number,
   spread = 50,
 ): Promise<Result & { truth: Timing }> {
-  await using responder = await startResponder(20);
+  await using responder = await startResponder(GAP_MS);
   const work = shortRequests(responder.url, 100 - spread, 100 + spread);
-  const result = await client({ ...work, responder, connections: 1000, seconds });
+  const result = await client({ ...work, responder, connections: STREAMS, seconds, paced: true });
   return { ...result, truth: await responder.timing() };
 }
 
-function accuracy({ report, truth }: { report: Report; truth: Timing }, judged: boolean): Figure[] {
-  return METRICS.flatMap((metric) =>
-    (["p50", "p99"] as const).map((at) =>
-      errorFigure(report, metric, at, truth[metric][at], judged ? STREAM_GOALS[at] : {})
-    )
-  );
+/** The server's own figures show that the load was whole, and that its tail hid no error. */
+function accuracy(run: Cost & { report: Report; truth: Timing }): Figure[] {
+  const { report, truth, tokensPerSecond } = run;
+  return [
+    figure("server: streams served", tokensPerSecond * GAP_MS / 1000, "", {
+      must: [">=", 0.99 * STREAMS],
+    }),
+    ...METRICS.map((metric) => figure(`server: ${TITLES[metric]} p99`, truth[metric].p99, "ms")),
+    figure("agent: busy", run.busyPercent, "%"),
+    figure("agent: event-loop lag p99", 1000 * report.summary.event_loop_lag!.p99, "ms"),
+    ...METRICS.flatMap((metric) =>
+      (["p50", "p99"] as const).map((at) =>
+        errorFigure(report, metric, at, truth[metric][at], STREAM_GOALS[at])
+      )
+    ),
+  ];
 }
 
 export const streams: Benchmark = {
   name: "streams",
   work: "1,000 streams of 50 to 150 tokens, a token every 20 ms, for 15 s",
-  tools: ["cc", "wrk"],
+  tools: ["cc", "chrt", "wrk"],
   async measure(): Promise<Figure[]> {
     const wrk = await onPacedStreams(runWrk, 5);
     const ours = await onPacedStreams(runTokenfleet, 15);
+    const bare = await onPacedStreams(runBareSockets, 5);
     return [
       figure("wrk: CPU per token", wrk.microsPerToken, "µs"),
+      figure("Deno's bare sockets: CPU per token", bare.microsPerToken, "µs"),
       figure("tokenfleet: CPU per token", ours.microsPerToken, "µs"),
+      figure("Deno's bare sockets against wrk", bare.microsPerToken / wrk.microsPerToken, "x"),
       figure("tokenfleet against wrk", ours.microsPerToken / wrk.microsPerToken, "x", {
         must: ["<=", 2],
         aim: ["<=", 1.25],
       }),
-      ...accuracy(ours, true),
+      ...accuracy(ours),
     ];
   },
 };
 
 export const streamsMinute: Benchmark = {
   name: "streams-60s",
-  work: "as streams, for a minute, so that the start counts for less",
-  tools: ["cc"],
+  work: "as streams, for a minute",
+  tools: ["cc", "chrt"],
   once: true,
-  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 60), true),
+  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 60)),
 };
 
 export const lockstep: Benchmark = {
   name: "lockstep",
-  work: "as streams, but all of 100 tokens, so that they end and restart together",
-  tools: ["cc"],
-  once: true,
-  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 9, 0), false),
+  work: "as streams, but all of 100 tokens, so that they end and restart in waves",
+  tools: ["cc", "chrt"],
+  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 15, 0)),
 };
 
 export const lightLoad: Benchmark = {

@@ -3,6 +3,7 @@ import { RunError } from "../../shared/errors.ts";
 
 export const INSTALL = {
   taskset: "apt-get install util-linux",
+  chrt: "apt-get install util-linux",
   cc: "apt-get install gcc libc6-dev",
   wrk: "apt-get install wrk",
   k6: "micromamba install -c conda-forge k6",
