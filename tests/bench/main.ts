@@ -10,7 +10,15 @@ import { longRun, manyRuns, openStreams, perRequestOutput } from "./memory.ts";
 import { prepareRows } from "./prepare_rows.ts";
 import { chat, completions, longPrompts, tls } from "./throughput.ts";
 import { HEADING, printFigures } from "./table.ts";
-import { lightLoad, lockstep, openLoop, startUp, streams, streamsMinute } from "./timing.ts";
+import {
+  halfLockstep,
+  lightLoad,
+  lockstep,
+  openLoop,
+  startUp,
+  streams,
+  streamsMinute,
+} from "./timing.ts";
 import { requireTools } from "./tools.ts";
 
 const BY_DEFAULT: readonly Benchmark[] = [
@@ -20,6 +28,7 @@ const BY_DEFAULT: readonly Benchmark[] = [
   longPrompts,
   streams,
   lockstep,
+  halfLockstep,
   lightLoad,
   openLoop,
   startUp,

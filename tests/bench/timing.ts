@@ -12,7 +12,6 @@ import {
 } from "./product.ts";
 import { startResponder, type Timing } from "./responder.ts";
 
-const STREAMS = 1000;
 const GAP_MS = 20;
 const TITLES = { ttft: "TTFT", chunk_gap: "chunk gap" } as const;
 const METRICS = ["ttft", "chunk_gap"] as const;
@@ -36,20 +35,20 @@ function errorFigure(
 async function onPacedStreams<Result>(
   client: (load: ClosedLoop) => Promise<Result>,
   seconds: number,
-  spread = 50,
-): Promise<Result & { truth: Timing }> {
+  { spread = 50, streams = 1000 } = {},
+): Promise<Result & { truth: Timing; streams: number }> {
   await using responder = await startResponder(GAP_MS);
   const work = shortRequests(responder.url, 100 - spread, 100 + spread);
-  const result = await client({ ...work, responder, connections: STREAMS, seconds, paced: true });
-  return { ...result, truth: await responder.timing() };
+  const result = await client({ ...work, responder, connections: streams, seconds, paced: true });
+  return { ...result, streams, truth: await responder.timing() };
 }
 
 /** The server's own figures show that the load was whole, and that its tail hid no error. */
-function accuracy(run: Cost & { report: Report; truth: Timing }): Figure[] {
-  const { report, truth, tokensPerSecond } = run;
+function accuracy(run: Cost & { report: Report; truth: Timing; streams: number }): Figure[] {
+  const { report, truth, streams, tokensPerSecond } = run;
   return [
     figure("server: streams served", tokensPerSecond * GAP_MS / 1000, "", {
-      must: [">=", 0.99 * STREAMS],
+      must: [">=", 0.99 * streams],
     }),
     ...METRICS.map((metric) => figure(`server: ${TITLES[metric]} p99`, truth[metric].p99, "ms")),
     figure("agent: busy", run.busyPercent, "%"),
@@ -96,7 +95,15 @@ export const lockstep: Benchmark = {
   name: "lockstep",
   work: "as streams, but all of 100 tokens, so that they end and restart in waves",
   tools: ["cc", "chrt"],
-  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 15, 0)),
+  measure: async () => accuracy(await onPacedStreams(runTokenfleet, 15, { spread: 0 })),
+};
+
+export const halfLockstep: Benchmark = {
+  name: "lockstep-500",
+  work: "as lockstep, with the 500 streams that the sizing guide gives an agent",
+  tools: ["cc", "chrt"],
+  measure: async () =>
+    accuracy(await onPacedStreams(runTokenfleet, 15, { spread: 0, streams: 500 })),
 };
 
 export const lightLoad: Benchmark = {
