@@ -14,8 +14,13 @@ export const systemClock: Clock = {
   wall: Date.now,
   at(time: number, action: () => void): () => void {
     const delay = Math.min(LONGEST_TIMER_MS, Math.max(0, time - performance.now()));
-    const timer = setTimeout(action, delay);
-    return () => clearTimeout(timer);
+    // Deno 2.5 still runs a timer that is cleared in the turn in which it fell due.
+    let isCancelled = false;
+    const timer = setTimeout(() => isCancelled || action(), delay);
+    return (): void => {
+      isCancelled = true;
+      clearTimeout(timer);
+    };
   },
 };
 
