@@ -1,5 +1,11 @@
 import assert from "node:assert/strict";
-import { closedLoop, joined, PROMPT, type VirtualFleetOptions } from "./support/virtual_fleet.ts";
+import {
+  closedLoop,
+  joined,
+  near,
+  PROMPT,
+  type VirtualFleetOptions,
+} from "./support/virtual_fleet.ts";
 
 // How a closed loop fills its slots and keeps them filled, on virtual time.
 
@@ -33,7 +39,7 @@ Deno.test("a closed loop holds its level to the last request, however unequal it
   const { requests } = await finish(400_000);
   assert.deepEqual([requests.planned, requests.succeeded, world.arrivals.length], [260, 260, 260]);
   // Two slots on each agent start 2 + 1 + 0.25 requests a second, so 260 take 80 s.
-  assert.ok(Math.abs(world.arrivals.at(-1)!.at - startAt - 79_000) <= 1100);
+  near(world.arrivals.at(-1)!.at - startAt, 79_000, 1100);
   assert.ok(world.arrivals.every(({ open }) => open <= 6));
 });
 

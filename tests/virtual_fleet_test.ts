@@ -1,16 +1,9 @@
 import assert from "node:assert/strict";
 import { coordinatorSubject } from "../shared/protocol/bus.ts";
 import { encodeFrame } from "../shared/protocol/frames.ts";
-import { joined, rate } from "./support/virtual_fleet.ts";
+import { joined, near, rate } from "./support/virtual_fleet.ts";
 
 // Whatever depends on timing is checked here, on virtual time, where a busy machine cannot blur it.
-
-function near(actual: number | null, expected: number, tolerance: number) {
-  assert.ok(
-    Math.abs(actual! - expected) <= tolerance,
-    `${actual} is not within ${tolerance} of ${expected}`,
-  );
-}
 
 Deno.test("10/s for 10 s on 3 agents, one 30 s off, is 100 requests 100 ms apart", async () => {
   const world = await joined({

@@ -108,6 +108,7 @@ Deno.test("whatever the scan accepts, the full parse reads the same way", async 
       ),
   );
   const accepted = new Map(FORMS.map((form) => [form, 0]));
+  let total = 0;
   await fc.assert(
     fc.property(cases, ([lessons, inputs]) => {
       const scanner = new EventScanner();
@@ -115,6 +116,7 @@ Deno.test("whatever the scan accepts, the full parse reads the same way", async 
       for (const { form, bytes } of inputs) {
         const result = scanned(scanner, bytes);
         if (result === null) continue;
+        total++;
         if (accepted.has(form)) accepted.set(form, accepted.get(form)! + 1);
         assert.deepEqual(result.event, parseEvent(decode(bytes, 0, result.after)));
         assert.equal(scanned(scanner, bytes, result.after - 1), null, "it read past the end");
@@ -122,6 +124,7 @@ Deno.test("whatever the scan accepts, the full parse reads the same way", async 
     }),
     { seed: 1, numRuns: 1000 },
   );
+  assert.ok(total > 3000, `only ${total} inputs took the fast path`);
   assert.deepEqual([...accepted].filter(([, count]) => count < 20), [], "seldom on the fast path");
 });
 

@@ -291,3 +291,10 @@ export function closedLoop(
 ): StageShape {
   return { kind: "concurrent", concurrency, num_requests: null, duration: null, ...end };
 }
+
+export function near(actual: number | null, expected: number, tolerance: number) {
+  assert.ok(
+    Math.abs(actual! - expected) <= tolerance,
+    `${actual} is not within ${tolerance} of ${expected}`,
+  );
+}
