@@ -86,6 +86,8 @@ interface PromptFacts {
   readonly reused?: boolean;
   readonly session?: string;
   readonly turn?: Turn;
+  readonly turnNumber?: number | undefined;
+  readonly idealCachedTokens?: number | undefined;
   readonly inputs?: number;
   readonly hasGrammar?: boolean | undefined;
   readonly media?: readonly MediaFacts[] | undefined;
@@ -103,6 +105,8 @@ export class JoinedPrompt implements Prompt {
   readonly reused: boolean;
   readonly session: string | null;
   readonly turn: Turn | null;
+  readonly turnNumber: number | undefined;
+  readonly idealCachedTokens: number | undefined;
   readonly inputs: number | undefined;
   readonly media: readonly MediaFacts[] | undefined;
 
@@ -120,6 +124,8 @@ export class JoinedPrompt implements Prompt {
     this.reused = facts.reused ?? false;
     this.session = facts.session ?? null;
     this.turn = facts.turn ?? null;
+    this.turnNumber = facts.turnNumber;
+    this.idealCachedTokens = facts.idealCachedTokens;
     this.inputs = facts.inputs;
     this.media = facts.media;
   }

@@ -56,6 +56,10 @@ export interface Prompt extends PromptBody {
   readonly reused: boolean;
   /** Set when the prompt is a turn of a conversation. */
   readonly turn: Turn | null;
+  /** From 1. Absent outside sessions and conversations. */
+  readonly turnNumber?: number | undefined;
+  /** The part of `inputTokens` that a cache which forgets nothing would hold. Absent where unknown. */
+  readonly idealCachedTokens?: number | undefined;
   /** Their tokens are part of `inputTokens`. */
   readonly media?: readonly MediaFacts[] | undefined;
 }
