@@ -27,10 +27,6 @@ const NO_RETRIES = "a retry would hide a failure from the report";
 export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string, Unsupported>([
   ["data.otel_trace_replay", SESSIONS],
   ["data.weka_trace_replay", SESSIONS],
-  ["load.stages.*.concurrent_sessions", SESSIONS],
-  ["load.stages.*.session_rate", SESSIONS],
-  ["load.stages.*.num_sessions", SESSIONS],
-  ["load.stages.*.timeout", { remedy: "use duration" }],
   ["load.stages.*.max_stage_duration", { remedy: "use duration" }],
   ["load.stages.*.stop_condition", { remedy: "use duration, or circuit_breakers" }],
   ["load.request_retries", { remedy: NO_RETRIES, harmless: only(0) }],
@@ -58,7 +54,6 @@ export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string
 const UNSUPPORTED_VALUES = new Map([
   ["data.type=otel_trace_replay", SESSIONS.remedy],
   ["data.type=weka_trace_replay", SESSIONS.remedy],
-  ["load.type=trace_session_replay", SESSIONS.remedy],
 ]);
 
 function pattern(path: KeyPath): string {

@@ -1,6 +1,7 @@
 // What is wrong between the keys of a plan's load.
 import { at, LIMITS, type Problems } from "./values/fields.ts";
-import { followsClock, isIdleStage, type Load, type Stage } from "./load_section.ts";
+import { followsClock, isIdleStage, type Load, runsSessions, type Stage } from "./load_section.ts";
+import { sessionProblems } from "./session_rules.ts";
 import { parseThreshold } from "./threshold.ts";
 import { generates } from "./values/apis.ts";
 import type { Plan } from "./written_plan.ts";
@@ -45,7 +46,9 @@ function* stageProblems({ load }: Plan): Problems {
     return;
   }
   if (load.stages.length === 0 && !load.sweep && !load.search && load.type !== "trace_replay") {
-    const example = load.type === "concurrent"
+    const example = runsSessions(load)
+      ? "{concurrent_sessions: 8}"
+      : load.type === "concurrent"
       ? "{concurrency_level: 8, num_requests: 100}"
       : "{rate: 10, duration: 60}";
     yield at("load.stages", `needs at least one stage, such as [${example}]`);
@@ -53,12 +56,17 @@ function* stageProblems({ load }: Plan): Problems {
   if (load.stages.length > 0 && load.stages.every((stage) => stage.warmup)) {
     yield at("load.stages", "holds only warm-ups: add a stage to measure");
   } else if (load.stages.length > 0 && load.stages.every((it) => it.warmup || isIdleStage(it))) {
-    const level = load.type === "concurrent" ? "concurrency_level" : "rate";
+    const level = runsSessions(load)
+      ? "session_rate"
+      : load.type === "concurrent"
+      ? "concurrency_level"
+      : "rate";
     yield at(
       `load.stages.${load.stages.findIndex((it) => !it.warmup)}.${level}`,
       "must be above 0, unless another stage has load to measure",
     );
   }
+  if (runsSessions(load)) return;
   for (const [index, stage] of load.stages.entries()) {
     const key = `load.stages.${index}`;
     yield* load.type === "concurrent"
@@ -143,6 +151,7 @@ function* clockProblems({ load }: Plan): Problems {
 }
 
 export const LOAD_RULES: readonly ((plan: Plan) => Problems)[] = [
+  sessionProblems,
   stageProblems,
   clockProblems,
   shareProblems,

@@ -25,6 +25,19 @@ const stage = section({
   num_requests: requestCount.optional().describe("Requests in a `concurrent` stage."),
   concurrency_level: z.int().min(0).max(LIMITS.concurrency).optional()
     .describe("Requests in flight in a `concurrent` stage, for the whole fleet. 0 is idle."),
+  concurrent_sessions: z.int().min(0).max(LIMITS.concurrency).optional().describe(
+    "[Sessions](sessions.md) open at once, for the whole fleet. 0 is unlimited.",
+  ),
+  session_rate: rateOrZero.optional()
+    .describe("Sessions begun a second, for the whole fleet. 0 is idle."),
+  end_session_rate: rateOrZero.optional()
+    .describe("Ramp in a straight line from `session_rate` to this."),
+  num_sessions: requestCount.optional()
+    .describe(
+      "Sessions in the stage. Default: as many as `duration` holds, or else all that are left.",
+    ),
+  timeout: duration.optional()
+    .describe("Seconds after which a stage of sessions sends no more, finished or not."),
   shares: z.record(z.string(), z.number().min(0).max(LIMITS.share)).optional().describe(
     "Each region's part of this stage, in place of its own `share`. One left out sends nothing.",
   ),
@@ -34,7 +47,8 @@ const stage = section({
 export type Stage = z.output<typeof stage>;
 
 /** It sends nothing for its duration. */
-export function isIdleStage({ rate, end_rate, concurrency_level }: Stage): boolean {
+export function isIdleStage(stage: Stage): boolean {
+  const { rate = stage.session_rate, end_rate = stage.end_session_rate, concurrency_level } = stage;
   return (concurrency_level ?? end_rate ?? rate) === 0 && !rate;
 }
 
@@ -46,6 +60,12 @@ const onError = section({
   retry_after: z.boolean().default(false).describe(
     `Wait longer if the reply's \`Retry-After\` says so, up to ${LONGEST_RETRY_AFTER_SECONDS} seconds.`,
   ),
+});
+
+const thinkTime = section({
+  scale: z.number().min(0).max(1_000_000).default(1)
+    .describe("Multiplies every pause. 0 removes them."),
+  max: seconds.optional().describe("The longest pause in seconds, after scaling."),
 });
 
 const abandon = section({
@@ -80,9 +100,16 @@ function withoutUsualPause(load: unknown): unknown {
 }
 
 const writtenLoad = section({
-  type: z.enum(["constant", "poisson", "concurrent", "trace_replay", "batch"]).default("constant")
+  type: z.enum([
+    "constant",
+    "poisson",
+    "concurrent",
+    "trace_replay",
+    "batch",
+    "trace_session_replay",
+  ]).default("constant")
     .describe(
-      "Evenly spaced arrivals, random arrivals, a fixed number in flight, a trace's arrivals, or every row of a dataset once.",
+      "Evenly spaced arrivals, random arrivals, a fixed number in flight, a trace's arrivals, every row of a dataset once, or [sessions](sessions.md).",
     ),
   stages: list(stage).default(() => []).describe("The stages, run in order."),
   drain: z.boolean().default(true).describe(
@@ -125,6 +152,8 @@ const writtenLoad = section({
   on_error: onError.optional().describe(
     "Makes a closed loop's slot, or a conversation, wait after a failure. Default: no wait.",
   ),
+  think_time: thinkTime.optional()
+    .describe("Shapes the pauses within sessions. Default: as recorded."),
   abandon: abandon.optional().describe("Users who hang up before the reply has ended."),
   new_connection_share: z.number().min(0).max(1).optional()
     .describe("The chance that a request opens a connection of its own. Default: 0."),
@@ -156,6 +185,11 @@ export const loadSection = z.preprocess(
 );
 
 export type Load = z.output<typeof loadSection>;
+
+/** The unit of its stages is a session. */
+export function runsSessions({ type }: Pick<Load, "type">): boolean {
+  return type === "trace_session_replay";
+}
 
 /** Its stages begin at fixed times, while replies to earlier ones may still be coming. */
 export function followsClock({ drain, stages, sweep }: Load): boolean {

@@ -1,0 +1,29 @@
+import type { Plan } from "../../../shared/plan/schema.ts";
+import type { CorpusOutline } from "../../../shared/sessions/outline.ts";
+import type { Session } from "../../../shared/sessions/session.ts";
+import type { Warning } from "../../../shared/warning.ts";
+import type { HubOptions } from "../hub/settings.ts";
+
+/** A plan's sessions. Opening checks each of them once, and keeps only where it is. */
+export interface SessionCorpus {
+  /** At least 1. */
+  readonly count: number;
+  /** It makes a new session for any ordinal, so going past `count` reuses nothing. */
+  readonly isEndless?: boolean;
+  /** For `check` and the report: "Weka traces in traces/". */
+  readonly source: string;
+  readonly outline: CorpusOutline;
+  readonly warnings: readonly Warning[];
+  /** Any ordinal below `count`, in any order and more than once, but one call at a time. */
+  read(ordinal: number): Promise<Session>;
+  close(): Promise<void> | void;
+}
+
+export interface CorpusOptions {
+  readonly hub: HubOptions;
+  onEncoding(path: string, encoding: string): void;
+  onProgress(sessions: number): void;
+}
+
+/** Null if the plan's data is not of its kind. */
+export type CorpusOpener = (plan: Plan, options: CorpusOptions) => Promise<SessionCorpus | null>;

@@ -1,0 +1,20 @@
+import type { Plan } from "../../../shared/plan/schema.ts";
+import type {
+  CorpusOpener,
+  CorpusOptions,
+  SessionCorpus,
+} from "../../data/sessions/session_corpus.ts";
+
+const OPENERS: readonly CorpusOpener[] = [];
+
+/** Null where the data holds no sessions, so that each of its requests is a session by itself. */
+export async function openSessionCorpus(
+  plan: Plan,
+  options: CorpusOptions,
+): Promise<SessionCorpus | null> {
+  for (const open of OPENERS) {
+    const corpus = await open(plan, options);
+    if (corpus !== null) return corpus;
+  }
+  return null;
+}

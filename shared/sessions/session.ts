@@ -1,0 +1,29 @@
+import { z } from "zod";
+import { blocksCommonSchema, blocksInputSchema } from "./blocks_input.ts";
+import { messagesCommonSchema, messagesInputSchema } from "./messages_input.ts";
+
+/** Far above any recorded session, and low enough that one fits in an agent's memory. */
+export const MOST_CALLS = 100_000;
+
+const callSchema = z.object({
+  /** Positions of earlier calls, all of which must have been answered first. */
+  parents: z.array(z.int().nonnegative()),
+  /** As recorded: after the last parent's end, or for a root after the session's start. */
+  pauseMs: z.number().nonnegative(),
+  /** From 1. */
+  turn: z.int().positive(),
+  input: z.discriminatedUnion("kind", [blocksInputSchema, messagesInputSchema]),
+});
+
+export const sessionSchema = z.object({
+  id: z.string(),
+  /** Its file, with a line or a span, for messages. */
+  place: z.string(),
+  common: z.discriminatedUnion("kind", [blocksCommonSchema, messagesCommonSchema]).optional(),
+  calls: z.array(callSchema).min(1).max(MOST_CALLS),
+});
+
+export type SessionCall = z.infer<typeof callSchema>;
+
+/** A graph of requests with pauses. Every call comes after its parents. */
+export type Session = z.infer<typeof sessionSchema>;
