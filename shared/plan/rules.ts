@@ -6,6 +6,7 @@ import { replayProblems } from "./replay_rules.ts";
 import type { Distribution } from "./values/distribution_schema.ts";
 import { at, FRAMING_HEADER, LIMITS, type Problem, type Problems } from "./values/fields.ts";
 import { LOAD_RULES } from "./load_rules.ts";
+import { runsSessions } from "./load_section.ts";
 import { poolingProblems } from "./pooling.ts";
 import { mediaProblems } from "./media_rules.ts";
 import { sloHeaderName } from "./server_section.ts";
@@ -206,8 +207,9 @@ export function leavesInputsOpen({ data }: Pick<Plan, "data">): boolean {
   return ["random", "synthetic"].includes(data.type) && !data.trace && !data.input_distribution;
 }
 
-/** How many conversations the workload holds; 0 if its requests are independent. */
-export function conversationCount({ data }: Plan): number {
+/** How many conversations the workload holds; 0 if its requests are independent, or are dealt as sessions. */
+export function conversationCount({ data, load }: Plan): number {
+  if (runsSessions(load)) return 0;
   const prefix = data.type === "shared_prefix" ? data.shared_prefix : undefined;
   if (prefix?.enable_multi_turn_chat) return prefix.num_groups * prefix.num_prompts_per_group;
   const replay = data.type === "conversation_replay" ? data.conversation_replay : undefined;

@@ -1,0 +1,36 @@
+import { entryOf } from "../../shared/collections.ts";
+import type { SessionCall } from "../../shared/sessions/session.ts";
+import type { CalibrationData } from "../prompts/calibration_data.ts";
+import type { PromptContext } from "../prompts/prompt_source.ts";
+import type { SessionPrompts } from "../prompts/session_prompts.ts";
+import type { WorkloadContext } from "../prompts/workload.ts";
+import type { CountText } from "../tokens/meter.ts";
+import type { TimeSlicer } from "../tokens/time_slicer.ts";
+import type { RowMeters } from "./dataset/row_aligner.ts";
+
+/** What the prompts of sessions are made with. */
+export interface SessionTools {
+  readonly context: PromptContext;
+  readonly workloadContext: WorkloadContext;
+  readonly data: CalibrationData;
+  readonly slicer: TimeSlicer;
+  /** By the tokenizer, or else by estimate. */
+  readonly count: CountText;
+  meters(): Promise<RowMeters>;
+}
+
+type Kind = SessionCall["input"]["kind"];
+type Maker = (tools: SessionTools) => SessionPrompts | Promise<SessionPrompts>;
+
+const MAKERS: Partial<Record<Kind, Maker>> = {};
+
+/** Opens each session by the kind of its calls. */
+export function sessionPromptsOf(tools: SessionTools): SessionPrompts {
+  const made = new Map<Kind, ReturnType<Maker>>();
+  return {
+    async open(session, key) {
+      const { kind } = session.calls[0]!.input;
+      return (await entryOf(made, kind, () => MAKERS[kind]!(tools))).open(session, key);
+    },
+  };
+}
