@@ -36,6 +36,8 @@ interface Stock {
   readonly source: MediaSource;
   readonly originals: readonly Original[];
   readonly salt: number;
+  /** Also follows the run's salt, which must change no count or size. */
+  readonly contentSalt: number;
 }
 
 /** The media of each request, as a pure function of seed, stage and index. */
@@ -47,11 +49,15 @@ export class MediaDraw {
   constructor(plan: Plan, assets: readonly Asset[]) {
     this.#stocks = mediaSources(plan).map((source, nth) => {
       const seed = (source.isPrefix ? plan.data.shared_prefix?.seed : null) ?? plan.load.base_seed;
+      const salt = new Random(seed, PURPOSE.media, nth).uint32();
       return {
         source,
         originals: assets.filter((it) => it.source === source.key && !it.isSample)
           .map((it) => new Original(it)),
-        salt: new Random(seed, PURPOSE.media, nth).uint32(),
+        salt,
+        contentSalt: plan.load.salt === undefined
+          ? salt
+          : new Random(salt, plan.load.salt).uint32(),
       };
     });
   }
@@ -65,7 +71,7 @@ export class MediaDraw {
     );
   }
 
-  #draw({ source, originals, salt }: Stock, stage: number, index: number): Item[] {
+  #draw({ source, originals, salt, contentSalt }: Stock, stage: number, index: number): Item[] {
     const { count, insertion_point, reuse, files, most, isPrefix } = source;
     const choices = this.#choices.reseed(salt, stage, index, -1);
     return Array.from({ length: sampleDistribution(count, choices) }, (_, nth) => {
@@ -74,8 +80,8 @@ export class MediaDraw {
         : choices.uniform();
       const isReused = choices.uniform() < reuse;
       const content = isReused
-        ? this.#content.reseed(salt, ANY_STAGE.reused, 0, nth)
-        : this.#content.reseed(salt, stage, index, nth);
+        ? this.#content.reseed(contentSalt, ANY_STAGE.reused, 0, nth)
+        : this.#content.reseed(contentSalt, stage, index, nth);
       const start = Math.round(Math.max(stage, 0) * GOLDEN_SECTION * originals.length);
       const turn = isReused ? nth : start + index * most + nth;
       const original = files ? originals[turn % originals.length]! : byWeight(originals, choices);

@@ -28,6 +28,7 @@ export const STREAM = {
   question: 5,
   reply: 6,
   query: 7,
+  run: 100,
 } as const;
 
 const salts = new Random(0);
@@ -65,10 +66,13 @@ export class WordPool {
   readonly #spaced: WordTable;
   readonly #bare: WordTable;
   readonly #stageStride: number;
+  readonly #runSalt: number;
   #buffer: Uint8Array = new Uint8Array(0);
   #view: DataView = new DataView(this.#buffer.buffer);
 
-  constructor({ words, openers }: Vocabulary) {
+  /** `runSalt` is the plan's `load.salt`, which changes every text of the pool. */
+  constructor({ words, openers }: Vocabulary, runSalt?: number) {
+    this.#runSalt = runSalt === undefined ? 0 : saltOf(runSalt, STREAM.run);
     this.#spaced = new WordTable(words.map((word) => ` ${word}`));
     this.#bare = new WordTable(openers);
     const smallest = Math.min(words.length, openers.length);
@@ -85,12 +89,17 @@ export class WordPool {
     return stage * this.#stageStride + index;
   }
 
+  /** A stream's salt in this run, for text that is chosen without `run`. */
+  salted(salt: number): number {
+    return salt ^ this.#runSalt;
+  }
+
   /**
    * `count` words, a pure function of `salt` and `id`; a shorter run is a prefix of a longer one.
    * A run that `opens` a text has no space before it.
    */
   run(salt: number, id: number, count: number, opens: boolean): Part {
-    return new WordRun(this, salt, id, count, opens);
+    return new WordRun(this, salt ^ this.#runSalt, id, count, opens);
   }
 
   /** The first words spell the digits of `id`, each shifted by a hash of those before it. */

@@ -71,7 +71,7 @@ function workloadContextOf(
   data: CalibrationData,
 ): WorkloadContext {
   const { vocabulary, framing, wrapper } = data;
-  const pool = new WordPool(vocabulary);
+  const pool = new WordPool(vocabulary, plan.load.salt);
   const { form } = APIS[plan.api.type];
   const envelope = takesMessages(plan.api)
     ? chatEnvelope(form)
@@ -128,7 +128,7 @@ async function createLists(
   tools: Tools,
 ): Promise<Workload> {
   const terms = inputTerms(context, data.framing);
-  const pool = new WordPool(data.vocabulary);
+  const pool = new WordPool(data.vocabulary, context.plan.load.salt);
   const writer = new ListWriter(context.plan, terms, pool);
   const workload = await createWorkload(
     terms.context,

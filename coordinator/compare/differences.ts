@@ -13,7 +13,7 @@ function workloadOf({ plan }: Report): unknown {
     server: { ignore_eos, extra_body, max_model_len },
     api: plan.api,
     data: plan.data,
-    load: { ...plan.load, base_seed: undefined },
+    load: { ...plan.load, base_seed: undefined, salt: undefined },
     report: { goodput: plan.report.goodput },
   };
 }

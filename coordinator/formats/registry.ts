@@ -1,4 +1,5 @@
 import { stringify } from "yaml";
+import { forAnotherRun } from "../../shared/plan/salt.ts";
 import type { Report } from "../report/schema.ts";
 import { lifecycleFiles } from "./inference_perf.ts";
 import { prometheusFiles } from "./prometheus_files.ts";
@@ -8,7 +9,10 @@ import { stageRowsFile } from "./stage_rows.ts";
 import { summaryCsv } from "./summary_csv.ts";
 
 function configFile({ plan }: Report): ReportFile[] {
-  return [{ name: "config.yaml", text: stringify(plan, { aliasDuplicateObjects: false }) }];
+  return [{
+    name: "config.yaml",
+    text: stringify(forAnotherRun(plan), { aliasDuplicateObjects: false }),
+  }];
 }
 
 /** Everything that is made from report.json alone. */

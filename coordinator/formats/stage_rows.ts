@@ -59,6 +59,7 @@ export const COLUMNS: readonly Column[] = [
   ["cost_per_million_tokens", "FLOAT", (stage) => stage.cost?.per_million_tokens],
   ["abandoned", "INTEGER", (stage) => stage.requests.abandoned ?? 0],
   ["inputs_per_sec", "FLOAT", (stage) => stage.inputs_per_sec],
+  ["label", "STRING", (_, report) => report.plan.label],
 ];
 
 export function stageRows(report: Report): StageRow[] {

@@ -60,6 +60,7 @@ function factsOf(report: Report, seconds: number): Content[] {
     report;
   const model = modelOf(server, report.plan);
   return [
+    report.plan.label && markup`<b>${report.plan.label}</b>`,
     model && markup`<b>${model}</b>`,
     report.plan.server.type === "mock"
       ? "simulated server"

@@ -35,6 +35,16 @@ export function writtenAs(plan: Plan, written: Written): Plan {
   return plan;
 }
 
+/** The plan with values that its user did not write, and so is not warned of. */
+export function amended(plan: Plan, changes: Partial<Plan>): Plan {
+  return writtenAs({ ...plan, ...changes }, writingOf(plan));
+}
+
+/** A plan is also valid as written, which is all there is of one that was made in code. */
+function writingOf(plan: Plan): Written {
+  return WRITTEN.get(plan) ?? { value: plan, isSaved: false, isSubmitted: false };
+}
+
 function childAt(tree: unknown, key: string | number): unknown {
   const has = typeof tree === "object" && tree !== null && Object.hasOwn(tree, key);
   return has ? Reflect.get(tree, key) ?? undefined : undefined;
@@ -71,9 +81,7 @@ function sentenceOf({ rule, part }: Scope, paths: KeyPath[]): string {
 
 /** Names each key that the plan sets where it does not apply, and says why. */
 export function ignoredKeyWarnings(plan: Plan, venue: Venue): Warning[] {
-  // A plan is also valid as written, which is all there is of one that was made in code.
-  const { value: tree, ...origin } = WRITTEN.get(plan) ??
-    { value: plan, isSaved: false, isSubmitted: false };
+  const { value: tree, ...origin } = writingOf(plan);
   const written = (...path: KeyPath): unknown => path.reduce(childAt, tree);
   const sentences = new Map<string, string[]>();
   const named: KeyPath[] = [];

@@ -180,6 +180,7 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
     help: "agents to start, or to wait for with --nats",
     apply: sets("fleet.agents"),
   },
+  "--label": { takes: "TEXT", help: "a name for the run", apply: sets("label") },
   "--out": { takes: "DIR", help: "the report folder", apply: sets("storage.local_storage.path") },
 };
 

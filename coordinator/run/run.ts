@@ -2,12 +2,14 @@ import https from "node:https";
 import tls from "node:tls";
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
 import { sendsRecorded } from "../../shared/plan/replay_rules.ts";
+import { missingSalt } from "../../shared/plan/salt.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { ServerClient } from "../../shared/tls/server_client.ts";
 import type { Connect } from "../fleet/connection.ts";
 import { RequestLog } from "../formats/request_log.ts";
 import { buildReport } from "../judge/build_report.ts";
+import { amended } from "../plan/ignored_keys.ts";
 import type { Report } from "../report/schema.ts";
 import type { Ending, RunRecord } from "../results/record.ts";
 import { RunState } from "../results/run_state.ts";
@@ -61,9 +63,10 @@ export class Run {
   #checkpointDueAt = 0;
 
   constructor(plan: Plan, options: RunOptions) {
-    this.#plan = plan;
+    const salt = missingSalt(plan);
+    this.#plan = salt === undefined ? plan : amended(plan, { load: { ...plan.load, salt } });
     this.#options = options;
-    this.#state = new RunState(plan);
+    this.#state = new RunState(this.#plan);
   }
 
   get id(): string {

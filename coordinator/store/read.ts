@@ -58,7 +58,7 @@ export async function locateReport(path: string): Promise<ReportLocation> {
   return { file: path, folder, prefix: `${name.split(".")[0]}_`, isCheckpoint: false };
 }
 
-function parseJson(file: string, text: string): unknown {
+export function parseJson(file: string, text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -66,7 +66,7 @@ function parseJson(file: string, text: string): unknown {
   }
 }
 
-function checkFormat(file: string, content: unknown): void {
+export function checkFormat(file: string, content: unknown): void {
   const format = isMap(content) ? content.format : undefined;
   if (format === REPORT_FORMAT) return;
   const problem = typeof format === "number" && format > REPORT_FORMAT

@@ -76,7 +76,7 @@ const abandon = section({
 
 export type Abandon = z.output<typeof abandon>;
 
-function freshSeed(): number {
+export function freshSeed(): number {
   return Math.floor(Math.random() * 2 ** 48);
 }
 
@@ -142,6 +142,9 @@ const writtenLoad = section({
       "The same seed gives the same traffic. No seed changes a dataset's order. " +
         "Default: a new one, saved in the report.",
     ),
+  salt: z.int().optional().describe(
+    "Changes all generated text and media, and no time or length, so that a run misses what another left in the server's cache. Default: none, but a new one for each run of an experiment or with `data.cache_bust`.",
+  ),
   request_timeout: duration.default(USUAL_TIMEOUT_SECONDS).describe(
     "Seconds before a request fails.",
   ),

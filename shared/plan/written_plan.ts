@@ -1,13 +1,14 @@
 import type { z } from "zod";
 import { breakersSection, fleetSection, thresholdsSection } from "./control_sections.ts";
 import { type Data, dataSection } from "./data_section.ts";
-import { section } from "./values/fields.ts";
+import { plainText, section } from "./values/fields.ts";
 import { loadSection } from "./load_section.ts";
 import { metricsSection, reportSection, storageSection } from "./result_sections.ts";
 import { apiSection, serverSection, tokenizerSection } from "./server_section.ts";
 
 /** Each key checked alone. */
 export const writtenPlan = section({
+  label: plainText.max(200).optional().describe("A name for the run, shown with its results."),
   server: serverSection.prefault({}).describe("The server under test."),
   api: apiSection.prefault({}).describe("The form of the requests."),
   tokenizer: tokenizerSection.prefault({}).describe("How tokens are counted."),

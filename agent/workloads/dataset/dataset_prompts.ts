@@ -288,7 +288,7 @@ export class DatasetPrompts implements Workload {
     const { plan, pool } = this.#workloadContext;
     if (!plan.data.cache_bust) return [];
     const salt = nth === 0 ? this.#salt : saltOf(plan.load.base_seed, STREAM.request, nth);
-    if (isIds) return [literal(openingIds(salt, id))];
+    if (isIds) return [literal(openingIds(pool.salted(salt), id))];
     return [pool.run(salt, id, pool.openingWords, true), OPENING_END];
   }
 

@@ -105,7 +105,7 @@ export class Corpus {
   slice(salt: number, id: number, tokens: number): Part[] {
     const chunks = this.#tokens.length - 1;
     const parts: Part[] = [];
-    let start = this.#starts.reseed(salt, PURPOSE.words, id).below(chunks);
+    let start = this.#starts.reseed(this.#pool.salted(salt), PURPOSE.words, id).below(chunks);
     let left = tokens;
     for (let end = chunks; end === chunks; start = 0) {
       end = this.#lastMarkWithin(start, left - this.#pool.openingWords);

@@ -1,6 +1,6 @@
 import { GOODPUT_KEYS, metricNamed } from "../../../shared/metrics/catalog.ts";
 import { isIdleStage } from "../../../shared/plan/load_section.ts";
-import { conversationCount } from "../../../shared/plan/rules.ts";
+import { conversationCount, readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { minimumStageInterval } from "../../server_metrics/collector.ts";
 import { hasSloHeader } from "./request_scopes.ts";
@@ -18,6 +18,13 @@ function hasAdapters({ load }: Plan): boolean {
 }
 
 export const RUN_SCOPES: readonly Scope[] = [
+  {
+    keys: ["load.salt"],
+    rule: "a file's prompts are sent as written, unless `data.cache_bust` is set",
+    applies: (plan) =>
+      !readsDataset(plan) || plan.data.cache_bust || plan.data.multimodal !== undefined ||
+      plan.api.type === "rerank",
+  },
   {
     keys: ["load.stages"],
     rule: "`trace_replay` takes its arrivals from the trace",

@@ -274,6 +274,8 @@ const TRIALS: Record<string, Trial> = {
   "data.truncation": { value: "left", given: { "data.input_distribution": null } },
   "metrics.prometheus.google_managed": { value: true, also: { "metrics.prometheus.url": null } },
   "data.cache_bust": { value: true, isSoAlready: startDifferently },
+  "label": { value: "nightly", in: "files" },
+  "load.salt": { value: 7 },
   "load.base_seed": {
     value: 2,
     // It promises that traffic repeats, which traffic that is not drawn from it does anyway.
