@@ -146,13 +146,16 @@ export class BodyWriter {
     const openings = this.#grammarOpenings && prompt.hasGrammar
       ? this.#grammarOpenings
       : this.#openings;
-    let opening = openings.get(adapter);
+    const own = prompt.fields;
+    let opening = own === undefined ? openings.get(adapter) : undefined;
     if (opening === undefined) {
-      const fields: Fields = { ...this.#fields, model: adapter ?? this.#fields.model };
+      const fields: Fields = { ...this.#fields, ...own };
+      if (adapter !== null) fields.model = adapter;
       if (openings !== this.#openings) delete fields.ignore_eos;
+      if (!("model" in this.#fields) && adapter === null) delete fields.model;
       const json = JSON.stringify(fields);
       opening = encoder.encode(`${json.slice(0, -1)},`);
-      openings.set(adapter, opening);
+      if (own === undefined) openings.set(adapter, opening);
     }
     return opening;
   }

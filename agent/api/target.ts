@@ -1,5 +1,5 @@
 import type { Recorded } from "../../shared/content/recorded.ts";
-import type { Content, RequestOptions } from "../../shared/content/request.ts";
+import type { Content, Fields, RequestOptions } from "../../shared/content/request.ts";
 import type { PackedEvent } from "../../shared/metrics/packed_records.ts";
 import type { Abandon } from "../../shared/plan/load_section.ts";
 import type { Timestamps } from "../../shared/protocol/timestamps.ts";
@@ -24,6 +24,8 @@ export interface PromptBody {
   readonly inputs?: number | undefined;
   /** Its tools or its format hold the reply to a grammar. */
   readonly hasGrammar?: boolean | undefined;
+  /** Fields that take the place of the plan's, such as `model`. An undefined one is left out. */
+  readonly fields?: Fields | undefined;
   /** At least as many bytes as `write` needs. */
   readonly maxBytes: number;
   /** Names the conversation, for session headers. */
@@ -78,6 +80,8 @@ export interface Reply {
   readonly text: string | null;
   /** Reasoning and tool-call text, kept along with `text`. */
   readonly otherText: string;
+  /** The JSON of the events that held tool calls, kept along with `text`. */
+  readonly callEvents?: readonly string[] | undefined;
   readonly requestBytes: number;
   /** Sent again because a reused connection turned out closed. */
   readonly retried: boolean;

@@ -84,6 +84,7 @@ export class HttpExchange implements ResponseSink {
         this.#log,
       )
       : new ReplyReader(format, outputTokens, transcript, scanner, this.#log);
+    if (context.options.keepText) this.#reader.callEvents = [];
     if (call.abandon) this.#losePatience(call.abandon);
   }
 
@@ -200,6 +201,7 @@ export class HttpExchange implements ResponseSink {
       inputs: reader.inputs,
       text: wantsText ? transcript.answer.unescaped() : null,
       otherText: wantsText ? transcript.other.unescaped() : "",
+      callEvents: reader.callEvents,
       requestBytes: this.requestBytes,
       retried: this.retried,
       address: this.address,

@@ -90,6 +90,7 @@ interface PromptFacts {
   readonly idealCachedTokens?: number | undefined;
   readonly inputs?: number;
   readonly hasGrammar?: boolean | undefined;
+  readonly fields?: Fields | undefined;
   readonly media?: readonly MediaFacts[] | undefined;
 }
 
@@ -102,6 +103,7 @@ export class JoinedPrompt implements Prompt {
   readonly truncated: boolean;
   readonly line: number | null;
   readonly hasGrammar: boolean | undefined;
+  readonly fields: Fields | undefined;
   readonly reused: boolean;
   readonly session: string | null;
   readonly turn: Turn | null;
@@ -120,6 +122,7 @@ export class JoinedPrompt implements Prompt {
     this.exact = facts.exact;
     this.truncated = facts.truncated;
     this.hasGrammar = facts.hasGrammar;
+    this.fields = facts.fields;
     this.line = facts.line ?? null;
     this.reused = facts.reused ?? false;
     this.session = facts.session ?? null;

@@ -27,6 +27,8 @@ export interface TurnReply {
   /** The answer, and the reasoning and tool calls. */
   readonly text: string;
   readonly otherText: string;
+  /** As in `Reply`. */
+  readonly callEvents?: readonly string[] | undefined;
   /** Events that held any of that text; 0 unless streamed. */
   readonly chunks: number;
   readonly outputTokens: number;

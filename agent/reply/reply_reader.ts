@@ -2,7 +2,7 @@ import { isMap } from "../../shared/collections.ts";
 import type { ReplyFormat } from "../api/api.ts";
 import { type CompletionEvent, Kind, type Usage } from "../api/completion_event.ts";
 import { errorIn } from "../api/error_body.ts";
-import { ByteBuffer } from "../http/bytes.ts";
+import { ByteBuffer, decode } from "../http/bytes.ts";
 import {
   BadReply,
   type Failure,
@@ -42,6 +42,8 @@ export class ReplyReader implements EventSink {
   inputs: number | undefined = undefined;
   /** `[DONE]` or the API's last event has come, so nothing is missing even if the connection now breaks. */
   isComplete = false;
+  /** Where it is given a list, the JSON of each event with a tool call is added to it. */
+  callEvents: string[] | undefined = undefined;
 
   #head: ResponseHead | null = null;
   #stream: EventStream | null = null;
@@ -125,7 +127,10 @@ export class ReplyReader implements EventSink {
     this.observer?.onScanned(start, end, this.#isArrival(scan.kind), scan.hasUsage);
     const { answer, other } = this.transcript;
     if (scan.answerEnd > 0) answer.append(bytes, scan.answerStart, scan.answerEnd);
-    if (scan.otherEnd > 0) other.append(bytes, scan.otherStart, scan.otherEnd);
+    if (scan.otherEnd > 0) {
+      other.append(bytes, scan.otherStart, scan.otherEnd);
+      if (scan.kind !== Kind.reasoning) this.callEvents?.push(decode(bytes, start, end));
+    }
     this.#take(scan);
   }
 
@@ -135,6 +140,7 @@ export class ReplyReader implements EventSink {
     if (event.kind === Kind.unread) this.#unreadJson ||= json;
     this.transcript.answer.appendText(event.answer);
     this.transcript.other.appendText(event.otherText);
+    if (event.otherText !== "" && event.kind !== Kind.reasoning) this.callEvents?.push(json);
     this.#take(event);
     if (event.error !== null) this.onError(event.error);
   }
