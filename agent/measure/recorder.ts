@@ -2,6 +2,7 @@ import { Alarm, type Clock } from "../../shared/clock.ts";
 import { METRICS } from "../../shared/metrics/catalog.ts";
 import { QUARTERS, QueueTrend } from "../../shared/metrics/queue_trend.ts";
 import { type PackedRecord, unpackRecord } from "../../shared/metrics/packed_records.ts";
+import { ServiceSpans } from "../../shared/metrics/service_spans.ts";
 import { type Tally, widen } from "../../shared/metrics/tally.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import {
@@ -63,6 +64,7 @@ export class Recorder {
   readonly #exemplars: ExemplarPicker;
   readonly #moments: Moments;
   readonly #trend = new QueueTrend();
+  readonly #spans: ServiceSpans;
   /** The stage's mean gap between arrivals; 0 unless it is steady. */
   readonly #gapMs: number;
   /** 0 unless it has a rate. */
@@ -89,6 +91,7 @@ export class Recorder {
     this.#gapMs = isSteady ? 1000 / shape.rate : 0;
     this.#quarterMs = shape.kind === "rate" ? 1000 * shape.duration / QUARTERS : 0;
     this.#runStartAt = order.startAt - order.runOffsetMs;
+    this.#spans = new ServiceSpans(order.startAt);
     this.#moments = new Moments(options.plan, this.#runStartAt);
     this.#headers = new ReplyHeaders(options.plan, options.secrets);
     this.#exemplars = new ExemplarPicker(this.#headers, this.#runStartAt);
@@ -152,6 +155,8 @@ export class Recorder {
       // After a pause, sockets may be read before the timer rings.
       this.#sampler.latest.pauses.note(this.#tickDueAt, reply.endedAt);
       outputTokens = this.#sampler.record(tally, sent, reply);
+      const { latest, latestInputTokens } = this.#sampler;
+      this.#spans.credit(tally.progress, latest, latestInputTokens, outputTokens ?? 0);
       this.#moments.answered(this.#sampler.latest);
       this.#exemplars.succeeded(sent, reply, this.#sampler.latest);
       if (this.#quarterMs > 0) this.#followTrend(sent, reply);

@@ -52,6 +52,7 @@ const NO_TPOT_COUNTERS: { [Reason in NoTpot]: `no_tpot_${Reason}` } = {
 export class Sampler {
   /** The success last recorded. One object serves them all. */
   readonly latest: TokenTimes = new TokenTimes();
+  latestInputTokens = 0;
 
   readonly #goals: Goal[];
   readonly #output: OutputCount;
@@ -74,7 +75,7 @@ export class Sampler {
   /** Returns the output tokens, unless the API has none. */
   record(tally: Tally, { prompt, dueAt, abandon }: Sent, reply: Reply): number | null {
     const { histograms } = tally;
-    const input = this.#inputTokens(tally, prompt, reply);
+    const input = this.latestInputTokens = this.#inputTokens(tally, prompt, reply);
     const output = reply.inputs === undefined
       ? this.#outputTokens(tally, prompt, reply)
       : this.#countInputs(tally, reply.inputs);

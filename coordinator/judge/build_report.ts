@@ -4,6 +4,7 @@ import { EXEMPLAR_KINDS } from "../../shared/metrics/exemplars.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { shownUrl } from "../../shared/plan/values/server_url.ts";
 import { VERSION } from "../../shared/version.ts";
+import { levelOf, searchedOf } from "../results/answers/search.ts";
 import type { Statistics } from "../report/results_schema.ts";
 import { routeOf } from "../report/routes.ts";
 import {
@@ -32,10 +33,14 @@ import type {
   StageRecord,
   TimelinePoint,
 } from "../results/record.ts";
+import { steadyOf, steadyOver } from "../results/steady.ts";
+import { sizingOf } from "./answers/sizing.ts";
 import { materialLimits, reachOf } from "./causes/client_limits.ts";
 import { shortfallOf } from "./causes/shortfall.ts";
 import { slowReplicas } from "./causes/slow_replicas.ts";
+import { stepAt } from "./conclusions/capacity.ts";
 import { type Concluded, concluded, type ConcludedStage } from "./conclusions/conclusion.ts";
+import { kneeOf } from "./conclusions/knee.ts";
 import { concludeStage, inSearch } from "./conclusions/stage.ts";
 import { checkThresholds } from "./conclusions/thresholds.ts";
 import { isSearch, judge } from "./conclusions/verdict.ts";
@@ -82,7 +87,7 @@ function exemplarsOf(
 function isJudged(record: RunRecord, { warmup, shape }: StageRecord): boolean {
   if (warmup || isIdle(shape)) return false;
   if (!isSearch(record)) return true;
-  return shape.kind === "rate" && shape.rate <= (record.search?.rate ?? -1);
+  return levelOf(shape)! <= ((record.search && searchedOf(record.search).value) ?? -1);
 }
 
 function ratesOf(stage: StageRecord): Pick<ReportStage, "planned_rate" | "sent_rate"> {
@@ -122,12 +127,13 @@ function queueGrowthOf(stage: StageRecord): number | null {
 }
 
 /** A lone region's histograms would repeat its stage's. */
-function regionsOf(stage: StageRecord, basis: Basis): ReportStage["regions"] {
+function regionsOf(record: RunRecord, stage: StageRecord, basis: Basis): ReportStage["regions"] {
   return byName(stage.regions, (region, name) => {
     const own = { ...basis, seconds: rateSeconds([stage], name) };
-    return stage.regions.size > 1
+    const figures = stage.regions.size > 1
       ? resultsOf(region, own, 0, [...COMPARED_LATENCIES, "output_tokens"])
       : statisticsOf(region, own, 0);
+    return { ...figures, steady: steadyOf(stage, record.stages, { region: name }) };
   });
 }
 
@@ -138,7 +144,7 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const basis = basisOf(record, rateSeconds([stage]), [stage]);
   const results = resultsOf(stage, basis, messages);
   const setting = { plan, ending: record.ending.kind };
-  const regions = regionsOf(stage, basis);
+  const regions = regionsOf(record, stage, basis);
   const shortfall = shortfallOf({ ...stage, ...results, regions }, setting);
   const growth = queueGrowthOf(stage);
   const thresholds = stage.warmup || isIdle(stage.shape)
@@ -150,6 +156,7 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
     ? shortfall.kind === "unsent" && shortfall.limited_by === "client"
     : thresholds.some(({ limited_by }) => limited_by === "client");
   const limits = wasDecisive ? stage.clientLimits : materialLimits(stage);
+  const steady = steadyOf(stage, record.stages);
   const figures: ReportStage = {
     index: stage.index,
     shape: stage.shape,
@@ -166,6 +173,12 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
     queue_growth: growth,
     thresholds,
     ...results,
+    steady,
+    ...plan.report.gpus !== undefined &&
+      {
+        tokens_per_sec_per_gpu: ratio((steady ?? results).output_tokens_per_sec, plan.report.gpus),
+      },
+    errors: results.errors.map((group) => ({ ...group, span: stage.errorSpans?.get(group.label) })),
     cost: costOf(results, plan.report.hourly_price),
     regions,
     adapters: per_adapter_stage
@@ -233,6 +246,11 @@ function datasetOf({ dataset }: RunRecord): Report["dataset"] {
   return { ...dataset, reading: dataset.reading?.(), unusable: { count, examples: [...examples] } };
 }
 
+function searchOf({ search }: RunRecord, stages: readonly ConcludedStage[]): Report["search"] {
+  const failed_reason = stepAt(stages, search, "failed_value")?.conclusion?.reason ?? null;
+  return search && { ...search, ...searchedOf(search), failed_reason };
+}
+
 function pooledPoint({ regions, ...point }: TimelinePoint): Report["timeline"][number] {
   const inRegions = Object.entries(regions ?? {})
     .map(([name, figures]) => [name, { inputs: 0, ...figures, output_tokens: null }]);
@@ -258,7 +276,7 @@ export function buildReport(record: RunRecord): Concluded {
     record.stages.filter(({ warmup }, at) => !warmup && stages[at]!.client_limited)
       .flatMap((stage) => stage.clientLimits.map((one) => one.agent)),
   );
-  return concluded({
+  const report = concluded({
     format: REPORT_FORMAT,
     version: VERSION,
     id: record.id,
@@ -266,15 +284,20 @@ export function buildReport(record: RunRecord): Concluded {
     ending: record.ending.kind,
     ...judge(record, stages),
     warnings: warningsOf({ record, summary, stages }),
-    search: record.search,
+    search: searchOf(record, stages),
     sweep: record.sweep,
     batch: record.batch,
-    summary: { ...summary, cost: costOf(summary, plan.report.hourly_price) },
+    summary: {
+      ...summary,
+      steady: steadyOver(measured, record.stages),
+      cost: costOf(summary, plan.report.hourly_price),
+    },
     stages,
     regions: byName(
       regions,
       (region, name) => ({
         ...resultsOf(region, basisIn(name), Math.min(messages, 1)),
+        steady: steadyOver(measured, record.stages, { region: name }),
         ...routeOf(record, name),
       }),
     ),
@@ -294,4 +317,5 @@ export function buildReport(record: RunRecord): Concluded {
       ? record.timeline.map(pooledPoint)
       : [...record.timeline],
   });
+  return { ...report, knee: kneeOf(report), ...sizingOf(report) };
 }

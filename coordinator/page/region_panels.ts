@@ -5,7 +5,7 @@ import type { Chart, Line } from "./chart.ts";
 import type { Panel, Reading } from "./time_series.ts";
 
 type Point = Report["timeline"][number];
-type Figure = keyof NonNullable<Point["regions"]>[string];
+type Figure = Exclude<keyof NonNullable<Point["regions"]>[string], "errors">;
 
 const COLORS = 10;
 /** Regions with equal shares have the same line, and must show through each other. */

@@ -175,6 +175,17 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
     help: 'exit 3 unless it holds, such as "ttft.p99 < 500ms" (repeatable)',
     apply: addThreshold,
   },
+  "--gpus": { takes: "N", help: "the deployment's GPUs", apply: sets("report.gpus") },
+  "--hourly-price": {
+    takes: "N",
+    help: "what the deployment costs an hour",
+    apply: sets("report.hourly_price"),
+  },
+  "--target-rate": {
+    takes: "N",
+    help: "work out replicas, GPUs and cost for N requests a second",
+    apply: sets("report.target_rate"),
+  },
   "--agents": {
     takes: "N",
     help: "agents to start, or to wait for with --nats",

@@ -34,8 +34,7 @@ function remembered<Result>(
   };
 }
 
-/** Its statistics in the report's units; null when empty. */
-export const describe = remembered((histogram: Histogram, scale: number): DistributionSummary => {
+function summaryOf(histogram: Histogram, scale: number): DistributionSummary {
   const values = histogram.percentiles([50, 75, 90, 95, 99, 99.9]);
   const at = (position: number): number => values[position]! / scale;
   return {
@@ -50,7 +49,32 @@ export const describe = remembered((histogram: Histogram, scale: number): Distri
     p99: at(4),
     "p99.9": at(5),
   };
-});
+}
+
+/** Its statistics in the report's units; null when empty. */
+export const describe = remembered(summaryOf);
+
+/** 1 / TPOT, in millionths of a token a second. It is derived here, so that it costs agents nothing. */
+const inverted = remembered(
+  (tpot: Histogram): { speeds: Histogram; summary: DistributionSummary } => {
+    const speedAt = (ns: number): number => RATIO_SCALE * NANOSECONDS_PER_SECOND / Math.max(1, ns);
+    const speeds = new Histogram();
+    tpot.forEachValue((ns, times) =>
+      speeds.record(speedAt(Math.min(tpot.max, Math.max(tpot.min, ns))), times)
+    );
+    [speeds.min, speeds.max] = [speedAt(tpot.max), speedAt(tpot.min)];
+    return { speeds, summary: summaryOf(speeds, RATIO_SCALE) };
+  },
+);
+
+export function describeUserSpeed(tpot: Histogram): DistributionSummary | null {
+  return inverted(tpot, "tpot")?.summary ?? null;
+}
+
+/** `tpot` must not be empty. */
+export function userSpeedAt(tpot: Histogram, percent: number): number {
+  return inverted(tpot, "tpot")!.speeds.percentile(percent)! / RATIO_SCALE;
+}
 
 /** ZigZag, then seven bits a byte. Counts may pass 32 bits, so there are no shifts. */
 function pushVarint(bytes: number[], value: number): void {

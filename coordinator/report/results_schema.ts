@@ -7,6 +7,7 @@ import {
   USAGE_PARTS,
   USUAL_DISTRIBUTIONS,
 } from "../../shared/metrics/catalog.ts";
+import { type Steady, steadySchema } from "../results/answers/schema.ts";
 
 // The results of some part of the load, as report.json holds them. The rules of schema.ts apply.
 
@@ -42,14 +43,16 @@ const requestsSchema = z.object({
   lost: count,
 });
 
+const span = z.object({ first: z.number(), last: z.number() }).nullable();
+
 const errorGroupSchema = z.object({
   label: z.string(),
   count,
   messages: z.array(z.object({ message: z.string(), count })),
+  /** In a stage: the whole seconds of the run between which these requests failed. */
+  span: span.optional(),
 });
 export type ErrorGroup = z.infer<typeof errorGroupSchema>;
-
-const span = z.object({ first: z.number(), last: z.number() }).nullable();
 
 export const scalarsSchema = z.object({
   requests: requestsSchema,
@@ -69,6 +72,10 @@ export type Scalars = z.infer<typeof scalarsSchema>;
 export const statisticsSchema = scalarsSchema.extend({
   /** What the rates divide by. */
   seconds: measured,
+  /** Of the run or a stage, and of their regions and workloads. Null if a stage was too short to have any. */
+  steady: steadySchema.nullable().optional(),
+  /** The distribution of 1 / TPOT. */
+  tokens_per_sec_per_user: distribution.optional(),
   // A report may be older than a metric.
   ...tabulate(USUAL_DISTRIBUTIONS, () => distribution.default(null)),
   ...tabulate(MEDIA_METRICS, () => distribution.optional()),
@@ -153,6 +160,11 @@ export const statisticsSchema = scalarsSchema.extend({
   spans: z.object({ starts: span, requests: span, successes: span }),
 });
 export type Statistics = z.infer<typeof statisticsSchema>;
+
+/** The steady throughput where there is one, and else that which includes the fill and the drain. */
+export function ratesOf(results: Statistics): Pick<Statistics, keyof Steady> {
+  return results.steady ?? results;
+}
 
 export const resultsSchema = statisticsSchema.extend({
   /** HdrHistogram's compressed base64 encoding, by metric. Times are in nanoseconds. */

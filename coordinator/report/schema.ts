@@ -5,6 +5,7 @@ import { stageShapeSchema } from "../../shared/load/stage.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { preflightSchema } from "../../shared/protocol/server_info.ts";
 import { datasetReadingSchema } from "../../shared/content/dataset_reading.ts";
+import { kneeSchema, searchSchema, sizingSchema } from "../results/answers/schema.ts";
 import { exemplarsSchema, replicasSchema } from "./replicas_schema.ts";
 import { count, distribution, measured, resultsSchema, scalarsSchema } from "./results_schema.ts";
 import { serverMetricsSchema } from "./server_metrics_schema.ts";
@@ -91,6 +92,8 @@ const stageSchema = resultsSchema.extend({
   /** Requests started, over the schedule's seconds or the time it took to start them if longer. */
   sent_rate: measured,
   cost: costSchema,
+  /** With `report.gpus`: output tokens a second for each, from `steady` where there is one. */
+  tokens_per_sec_per_gpu: measured.optional(),
   client_limited: z.boolean(),
   client_limited_agents: count,
   /** The first 20. Each message names the figure and the remedy. */
@@ -143,6 +146,8 @@ const figuresSchema = z.object({
   started: z.number(),
   succeeded: z.number(),
   failed: z.number(),
+  /** The failures by cause, where there were any. */
+  errors: z.record(z.string(), z.number()).optional(),
   failed_over: z.number().optional(),
   input_tokens: z.number(),
   output_tokens: measured,
@@ -190,16 +195,6 @@ const planParts = z.object({
   storage: z.object({ local_storage: z.object({}) }),
 });
 
-export const SEARCH_ENDINGS = [
-  "tolerance",
-  "max_rate",
-  "min_rate",
-  "client_limited",
-  "plan_limited",
-  "unmeasured",
-  "stopped",
-] as const;
-
 export const reportSchema = z.object({
   format: z.literal(REPORT_FORMAT),
   /** Of tokenfleet. */
@@ -217,11 +212,12 @@ export const reportSchema = z.object({
   warnings: z.array(z.object({ code: z.string(), message: z.string() })),
   /** Each threshold in the judged stage where it did worst; in a search, at the rate found. */
   thresholds: z.array(thresholdResultSchema.extend({ stage: count.nullable() })),
-  search: z.object({
-    rate: measured,
-    failed_rate: measured,
-    ended_by: z.enum(SEARCH_ENDINGS),
-  }).nullable(),
+  search: searchSchema.nullable(),
+  /** Null unless the stages show that the server saturated. */
+  knee: kneeSchema.nullable().optional(),
+  /** With `report.target_rate`, there is one of these two. */
+  sizing: sizingSchema.optional(),
+  no_sizing_reason: z.string().optional(),
   sweep: z.object({ saturation_rate: z.number() }).nullable(),
   batch: z.object({ file: z.string(), rows: count, redealt: count }).nullable(),
   summary: resultsSchema.extend({ cost: costSchema }),

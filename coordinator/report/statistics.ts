@@ -9,7 +9,7 @@ import {
 } from "../../shared/metrics/catalog.ts";
 import type { CounterName, Span, Tally } from "../../shared/metrics/tally.ts";
 import type { Results } from "../results/record.ts";
-import { describe, encode } from "./distribution.ts";
+import { describe, describeUserSpeed, encode } from "./distribution.ts";
 import type {
   DistributionSummary,
   ErrorGroup,
@@ -167,6 +167,7 @@ export function statisticsOf(results: Results, basis: Basis, maxMessages: number
     seconds: basis.seconds,
     ...distributionsOf(tally, USUAL_DISTRIBUTIONS),
     ...distributionsOf(tally, MEDIA_METRICS.filter((name) => tally.histograms[name].count > 0)),
+    tokens_per_sec_per_user: describeUserSpeed(tally.histograms.tpot),
     tokens: tokensOf(results, basis),
     streams: streamsOf(tally),
     prompts: {

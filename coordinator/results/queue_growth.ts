@@ -42,14 +42,23 @@ export function queueGrowth(trend: QueueTrend, stageSeconds: number): number | n
   return slopeOf(trend, "ttft", quarterMs) ?? slopeOf(trend, "latency", quarterMs);
 }
 
-/** By how much replies took longer at a stage's end than at its start; 0 if chance explains it. */
-export function overrunMs(trend: QueueTrend): number {
+function riseMs(trend: QueueTrend, series: "ttft" | "latency"): number {
   const quarters = Array.from(
     { length: QUARTERS },
-    (_, at) => ({ at, ...trend.moments("latency", at) }),
+    (_, at) => ({ at, ...trend.moments(series, at) }),
   )
     .filter(({ count }) => count > 1);
   if (quarters.length < 2 || !standsOut(quarters, OVERRUN_STANDARD_ERRORS)) return 0;
   const [first, last] = [quarters[0]!, quarters.at(-1)!];
   return (last.mean - first.mean) * QUARTERS / (last.at - first.at);
+}
+
+/** By how much replies took longer at a stage's end than at its start; 0 if chance explains it. */
+export function overrunMs(trend: QueueTrend): number {
+  return riseMs(trend, "latency");
+}
+
+/** Replies of mixed lengths can hide in the latency a rise that shows in the TTFT. */
+export function fellBehind(trend: QueueTrend): boolean {
+  return riseMs(trend, "latency") > 0 || riseMs(trend, "ttft") > 0;
 }

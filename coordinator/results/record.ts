@@ -1,7 +1,7 @@
 import type { StageShape } from "../../shared/load/stage.ts";
 import type { Exemplar, ExemplarKind } from "../../shared/metrics/exemplars.ts";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
-import type { Tally } from "../../shared/metrics/tally.ts";
+import type { Span, Tally } from "../../shared/metrics/tally.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import type { Side } from "../../shared/protocol/destination.ts";
@@ -10,6 +10,7 @@ import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import type { Result } from "../../shared/protocol/calls.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { DatasetReading } from "../../shared/content/dataset_reading.ts";
+import type { Search } from "./answers/schema.ts";
 import type { Cells } from "./cells.ts";
 import type { Figures } from "./time/flow.ts";
 import type { Recoveries } from "./time/recovery.ts";
@@ -74,6 +75,10 @@ export interface StageRecord extends StagePart {
   readonly clientLimits: readonly ClientLimit[];
   /** Seconds that the server's wait grew by in each second; null if it was not still growing. */
   readonly queueGrowth?: number | null;
+  /** Its waits rose by more than chance explains, which is too little to call the server overloaded. */
+  readonly fellBehind?: boolean;
+  /** By cause: the whole seconds between which requests failed. */
+  readonly errorSpans?: ReadonlyMap<string, Span>;
 }
 
 /** Its results leave out warm-ups, and its tally holds only a few distributions. */
@@ -166,21 +171,6 @@ export interface DatasetRecord {
   readonly reading?: (() => DatasetReading) | undefined;
 }
 
-export interface SearchRecord {
-  /** The highest rate at which the thresholds held; null if they held at none. */
-  readonly rate: number | null;
-  /** The lowest rate at which they did not; null if none was found, making `rate` a lower bound. */
-  readonly failed_rate: number | null;
-  readonly ended_by:
-    | "tolerance"
-    | "max_rate"
-    | "min_rate"
-    | "client_limited"
-    | "plan_limited"
-    | "unmeasured"
-    | "stopped";
-}
-
 /** Everything known about a run; every report is derived from it. */
 export interface RunRecord {
   readonly id: string;
@@ -214,7 +204,7 @@ export interface RunRecord {
   readonly events: readonly FleetEvent[];
   /** From preparing and from the fleet. Those that follow from the numbers are the report's to add. */
   readonly warnings: readonly Warning[];
-  readonly search: SearchRecord | null;
+  readonly search: Search | null;
   readonly sweep: { readonly saturation_rate: number } | null;
   readonly batch: { readonly file: string; readonly rows: number; readonly redealt: number } | null;
 }

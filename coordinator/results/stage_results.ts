@@ -2,13 +2,14 @@ import { entryOf, tabulate } from "../../shared/collections.ts";
 import { EXEMPLAR_KINDS, Ranking } from "../../shared/metrics/exemplars.ts";
 import { QueueTrend } from "../../shared/metrics/queue_trend.ts";
 import { type RequestCounts, sumRequests } from "../../shared/metrics/request_counts.ts";
+import { OVERFLOW_LABEL, type Span, widen } from "../../shared/metrics/tally.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import type { Member } from "../fleet/member.ts";
 import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
 import type { Timestamps } from "../../shared/protocol/timestamps.ts";
 import { AgentHealth } from "./agent_health.ts";
 import { Cells } from "./cells.ts";
-import { overrunMs, queueGrowth } from "./queue_growth.ts";
+import { fellBehind, overrunMs, queueGrowth } from "./queue_growth.ts";
 import type { SentExemplar, StageRecord } from "./record.ts";
 import type { Recoveries } from "./time/recovery.ts";
 
@@ -22,6 +23,7 @@ export class StageResults {
   readonly #trend = new QueueTrend();
   readonly #regionTrends = new Map<string, QueueTrend>();
   readonly #health = new Map<Member, AgentHealth>();
+  readonly #errorSpans = new Map<string, Span>();
 
   readonly recoveries: Recoveries | undefined;
   readonly #cells: Cells;
@@ -53,7 +55,15 @@ export class StageResults {
     for (const { group, tally } of delta.tallies) {
       this.#cells.add({ ...group, region: member.region }, tally);
       health.add(tally, delta.records.length > 0);
+      for (const { label } of tally.failures) this.#noteError(label, delta.second);
     }
+  }
+
+  #noteError(label: string, second: number): void {
+    // The tally bounds the number of causes.
+    const key = this.#cells.select().failures.has(label) ? label : OVERFLOW_LABEL;
+    const span = entryOf(this.#errorSpans, key, () => ({ first: Infinity, last: -Infinity }));
+    widen(span, second, second + 1);
   }
 
   record(ledger: StageLedger, now: number): StageRecord {
@@ -86,6 +96,8 @@ export class StageResults {
       exemplars: tabulate(EXEMPLAR_KINDS, (kind) => this.#exemplars[kind].items),
       clientLimits: [...this.#health.values()].flatMap((health) => health.limits()),
       overrunMs: overrunMs(this.#trend),
+      fellBehind: fellBehind(this.#trend),
+      errorSpans: this.#errorSpans,
       queueGrowth: shape.kind === "rate" && shape.rate === shape.end_rate
         ? queueGrowth(this.#trend, shape.duration)
         : null,

@@ -1,5 +1,7 @@
 import { EXIT } from "../../shared/errors.ts";
 import { clip, counted } from "../../shared/text.ts";
+import { answerOf } from "../judge/answers/answer.ts";
+import { errorCauses } from "../judge/answers/errors.ts";
 import { type Concluded, concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
 import { goodputText, requestsFinding, thresholdFindings } from "../judge/conclusions/findings.ts";
 import { mediaText } from "../report/media.ts";
@@ -26,10 +28,30 @@ function verdict({ conclusion: { word, tone }, verdict, exit_code }: Concluded):
   return [`${word.toUpperCase()} `, verdict + exit, toneOf(tone)];
 }
 
-function setting({ servers, agents, stages }: Report): Line {
+function answer(report: Concluded): Line[] {
+  const { headline, sizing, sweep, notRun, stage: index } = answerOf(report);
+  const stage = report.stages.find((one) => one.index === index);
+  const speeds = stage?.tokens_per_sec_per_gpu && [
+    `${formatNumber(stage.tokens_per_sec_per_gpu)} output tokens/s a GPU`,
+    stage.tokens_per_sec_per_user && `${formatNumber(stage.tokens_per_sec_per_user.p50)} a user`,
+    `at ${formatShape(stage.shape)}`,
+  ].filter(Boolean).join(", ");
+  const all: Record<string, string | null> = {
+    // Where nothing succeeded, the verdict and the errors are all there is to say.
+    Answer: report.summary.requests.succeeded > 0 || report.search ? headline : null,
+    Sizing: sizing,
+    "Per GPU": speeds || null,
+    Sweep: sweep,
+    "Not run": notRun,
+  };
+  return Object.entries(all).flatMap(([label, text]) => text ? [[label, text, "bold"]] : []);
+}
+
+function setting({ servers, agents, stages, plan }: Report): Line {
   const ends = stages.map(({ end, spans, start }) => end ?? spans.requests?.last ?? start);
   const unstamped = agents.filter(({ timestamps }) => timestamps === "user").length;
   const parts = [
+    plan.label && fit(plan.label, 36),
     servers[0] && `${fit(servers[0].model, 36)} on ${servers[0].dialect}`,
     formatFleet(agents),
     // The kernel's are the rule, and need no word.
@@ -76,7 +98,7 @@ function costText(cost: NonNullable<Cost>, { tokens }: Statistics): string {
 }
 
 function findings(report: Concluded): Line[] {
-  const { search, sweep, batch } = report;
+  const { search, batch } = report;
   const { results, step } = leadingResults(report);
   const { good, cost } = results;
   const unknown = good?.unknown ? `; ${formatNumber(good.unknown)} more could not be judged` : "";
@@ -85,12 +107,10 @@ function findings(report: Concluded): Line[] {
     Media: mediaText(report.summary),
     Failover: failoverText(report),
     Users: usersText(report.summary),
-    Search: search && report.conclusion.capacity.detail,
     Goodput: good && `${goodputText(results)} of planned requests, ` +
         `${formatShare(good.share_of_successes)} of successes${at}${unknown}`,
     // The steps of a search that found no rate have no cost that a deployment would have.
     Cost: cost && (step || !search) ? costText(cost, results) + at : null,
-    Sweep: sweep && `saturates at about ${formatNumber(sweep.saturation_rate)} requests/s`,
     Batch: batch &&
       `${counted(batch.rows, "row")} in ${batch.file}; ${formatNumber(batch.redealt)} dealt again`,
   };
@@ -102,16 +122,16 @@ function thresholds(report: Concluded): Line[] {
     .map(({ word, subject, text, tone }) => [`${word} `, `${subject} (${text})`, toneOf(tone)]);
 }
 
-function errors({ summary }: Report, screen: Screen): Line[] {
-  const shown = summary.errors.slice(0, MAX_ERRORS).map(({ label, count, messages }, at): Line => {
-    const text = `${formatNumber(count)} × ${label}${
-      messages[0] ? `: ${messages[0].message}` : ""
-    }`;
+function errors({ summary, stages }: Report, screen: Screen): Line[] {
+  const causes = errorCauses({ stages });
+  const shown = causes.slice(0, MAX_ERRORS).map(({ label, count, message, when }, at): Line => {
+    const text = `${formatNumber(count)} × ${label}${when && ` ${when}`}` +
+      (message === null ? "" : `: ${message}`);
     // When everything failed, the message is the result.
     const room = summary.requests.succeeded > 0 ? screen.columns - LABEL_WIDTH : MAX_MESSAGE_LENGTH;
     return [at === 0 ? "Errors" : "", fit(text, room), "bad"];
   });
-  return [...shown, ...more(summary.errors.length, MAX_ERRORS, "cause")];
+  return [...shown, ...more(causes.length, MAX_ERRORS, "cause")];
 }
 
 function warnings({ warnings: all }: Report): Line[] {
@@ -126,6 +146,7 @@ export function renderSummary(stored: Report, screen: Screen): string {
   return page([
     render(screen, [
       verdict(report),
+      ...answer(report),
       setting(report),
       ...(report.traces ?? []).map((trace): Line => [traceLabel(trace), traceText(trace)]),
       ...serviceLines(report),

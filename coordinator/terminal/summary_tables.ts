@@ -3,7 +3,7 @@ import { type Concluded, leadingResults } from "../judge/conclusions/conclusion.
 import { samplesFor } from "../judge/conclusions/ruling.ts";
 import { formatNumber, formatSeconds, formatShape, formatShare } from "../report/numbers.ts";
 import { hasStatistics } from "../report/replicas_schema.ts";
-import type { DistributionSummary, Statistics } from "../report/results_schema.ts";
+import { type DistributionSummary, ratesOf, type Statistics } from "../report/results_schema.ts";
 import type { Report } from "../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../report/server_latencies.ts";
 import { fit, paint, type Row, type Screen, table } from "./layout.ts";
@@ -26,6 +26,7 @@ const LATENCIES = [
 ] as const;
 /** The server's own percentiles use "~", for another doubt. */
 const THIN = "*";
+const UNSTEADY = "†";
 
 /** Some rows only repeat another, unless the model reasons or requests start late. */
 function tellsMore(summary: Statistics, metric: typeof LATENCIES[number]): boolean {
@@ -62,15 +63,24 @@ function serverLatencies({ server_metrics }: Report, screen: Screen): string[] {
 
 type Column = readonly [heading: string, cell: (results: Statistics) => string];
 
-function rateColumns({ summary }: Report): Column[] {
-  const requests: Column = ["Req/s", (it) => formatNumber(it.requests_per_sec)];
+/** Once one stage has steady figures, those that include the fill and the drain are marked. */
+function rateColumns({ summary, stages }: Report): Column[] {
+  const anySteady = stages.some(({ steady }) => steady);
+  const marked = (it: Statistics, rate: number | null | undefined): string =>
+    (anySteady && !it.steady && rate ? UNSTEADY : "") + formatNumber(rate);
+  const requests: Column = [
+    anySteady ? "Steady/s" : "Req/s",
+    (it) => marked(it, ratesOf(it).requests_per_sec),
+  ];
   if (summary.tokens.output !== null) {
-    return [requests, ["Out tok/s", (it) => formatNumber(it.output_tokens_per_sec)]];
+    return [requests, ["Out tok/s", (it) => marked(it, ratesOf(it).output_tokens_per_sec)]];
   }
+  const inputsOf = ({ steady, inputs, inputs_per_sec, requests }: Statistics): typeof inputs =>
+    steady && inputs ? steady.requests_per_sec * inputs / requests.succeeded : inputs_per_sec;
   return [
     requests,
-    ["Inputs/s", (it) => formatNumber(it.inputs_per_sec)],
-    ["In tok/s", (it) => formatNumber(it.input_tokens_per_sec)],
+    ["Inputs/s", (it) => marked(it, inputsOf(it))],
+    ["In tok/s", (it) => marked(it, ratesOf(it).input_tokens_per_sec)],
   ];
 }
 
@@ -180,9 +190,11 @@ export function summaryTables(report: Concluded, screen: Screen): string[][] {
   for (const parts of [regions(report, screen), replicas(report, screen)]) {
     if (parts.length > 0) loads.push("", ...parts);
   }
-  if ([...times, ...loads].some((line) => line.includes(` ${THIN}`))) {
-    const note = `${THIN} rests on few samples; a p99 needs ${samplesFor(99)}`;
-    loads.push(paint(screen, "dim", fit(note, screen.columns)));
-  }
+  const notes = Object.entries({
+    [THIN]: `rests on few samples; a p99 needs ${samplesFor(99)}`,
+    [UNSTEADY]: "includes the fill and the drain",
+  }).filter(([mark]) => [...times, ...loads].some((line) => line.includes(` ${mark}`)))
+    .map((note) => note.join(" "));
+  if (notes.length > 0) loads.push(paint(screen, "dim", fit(notes.join("  "), screen.columns)));
   return [times, loads, serverLatencies(report, screen)];
 }

@@ -155,7 +155,11 @@ type NameWith<Trait extends keyof Metric> = {
 export type DistributionName = Exclude<Name, NameWith<"goalOnly">>;
 export type GoodputKey = NameWith<"goal">;
 
+/** 1 / TPOT. No agent records it: the coordinator derives it from TPOT's histogram. */
+export const USER_SPEED = "tokens_per_sec_per_user";
+
 export function metricNamed(name: string): Metric | undefined {
+  if (name === USER_SPEED) return { unit: "tokens", needs: "streaming" };
   return Object.hasOwn(METRICS, name) ? METRICS[name as Name] : undefined;
 }
 

@@ -14,6 +14,7 @@ import {
   lengthDifferenceSchema,
   MOST_DIFFERENCES,
 } from "./length_differences.ts";
+import { Progress, sparseProgressSchema } from "./progress.ts";
 
 export const NANOSECONDS_PER_MS = 1e6;
 export const NANOSECONDS_PER_SECOND = 1e9;
@@ -106,7 +107,7 @@ export type CounterName = typeof COUNTERS[number];
 
 const MAX_FAILURE_LABELS = 200;
 const USUAL_MESSAGES_PER_LABEL = 100;
-const OVERFLOW_LABEL = "other";
+export const OVERFLOW_LABEL = "other";
 
 const count = z.int().nonnegative();
 
@@ -130,6 +131,7 @@ export const sparseTallySchema = z.object({
   spans: z.partialRecord(z.enum(SPANS), spanSchema),
   failures: z.array(failureGroupSchema).max(MAX_FAILURE_LABELS + 1),
   differences: z.array(lengthDifferenceSchema).max(MOST_DIFFERENCES).optional(),
+  progress: sparseProgressSchema.optional(),
 });
 export type SparseTally = z.infer<typeof sparseTallySchema>;
 
@@ -158,6 +160,8 @@ export class Tally {
   readonly failures: Map<string, FailureGroup> = new Map();
   /** The prompts whose length by the server was furthest from the intended one. */
   readonly differences: LengthDifference[] = [];
+  /** In its stage's own time, so it means nothing in a sum of stages. */
+  readonly progress: Progress = new Progress();
   /** How many different messages it keeps for each cause of failure. */
   readonly maxMessages: number;
 
@@ -192,6 +196,7 @@ export class Tally {
       this.addFailures(label, count, messages);
     }
     for (const difference of other.differences ?? []) keepLargest(this.differences, difference);
+    if (other.progress && only === DISTRIBUTIONS) this.progress.add(other.progress);
   }
 
   toSparse(): SparseTally {
@@ -201,6 +206,7 @@ export class Tally {
       if (sparse) histograms[name] = sparse;
     }
     const spans = SPANS.filter((name) => this.spans[name].first <= this.spans[name].last);
+    const progress = this.progress.toSparse();
     return {
       counters: Object.fromEntries(Object.entries(this.counters).filter(([, value]) => value > 0)),
       histograms,
@@ -209,6 +215,7 @@ export class Tally {
         { label, count, messages: [...messages] }
       )),
       ...(this.differences.length > 0 && { differences: [...this.differences] }),
+      ...(progress && { progress }),
     };
   }
 
@@ -218,5 +225,6 @@ export class Tally {
     for (const name of SPANS) this.spans[name] = { first: Infinity, last: -Infinity };
     this.failures.clear();
     this.differences.length = 0;
+    this.progress.clear();
   }
 }

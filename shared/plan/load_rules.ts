@@ -4,6 +4,7 @@ import { followsClock, isIdleStage, type Load, runsSessions, type Stage } from "
 import { sessionProblems } from "./session_rules.ts";
 import { parseThreshold } from "./threshold.ts";
 import { generates } from "./values/apis.ts";
+import { isLevel, rangeOf, SEARCH_KEYS, SEARCHED_LOADS } from "./values/search.ts";
 import type { Plan } from "./written_plan.ts";
 
 function* closedStageProblems(stage: Stage, key: string): Problems {
@@ -92,24 +93,37 @@ function* shareProblems({ load, fleet: { regions } }: Plan): Problems {
   }
 }
 
-function* loadProblems(plan: Plan): Problems {
-  const { load } = plan;
-  for (const name of ["sweep", "search"] as const) {
-    if (load[name] && load.type !== "constant" && load.type !== "poisson") {
-      yield at(`load.${name}`, "needs load.type constant or poisson");
-    } else if (load[name] && load.stages.length > 0) {
-      yield at(`load.${name}`, "takes the place of load.stages: keep one of them");
-    }
+function* searchProblems({ load, thresholds }: Plan): Problems {
+  if (!load.search) return;
+  const { over, min, max, minKey, maxKey } = rangeOf(load.search);
+  if (!SEARCHED_LOADS[over].includes(load.type)) {
+    const others = SEARCH_KEYS.filter((key) => SEARCHED_LOADS[key].includes(load.type));
+    const orElse = others.length > 0 ? `, or load.search.over ${others.join(" or ")}` : "";
+    yield at("load.search", `needs load.type ${SEARCHED_LOADS[over].join(" or ")}${orElse}`);
+  } else if (load.stages.length > 0) {
+    yield at("load.search", "takes the place of load.stages: keep one of them");
   }
-  if (load.search && load.sweep) yield at("load.search", "cannot go with load.sweep");
-  if (load.search && plan.thresholds.length === 0) {
+  if (load.sweep) yield at("load.search", "cannot go with load.sweep");
+  if (thresholds.length === 0) {
     yield at("load.search", 'needs thresholds to meet, such as thresholds: ["ttft.p99 < 500ms"]');
   }
-  if (load.search && load.search.min_rate >= load.search.max_rate) {
-    yield at("load.search.min_rate", `must be below max_rate (${load.search.max_rate})`);
+  if (min >= max) yield at(minKey, `must be below ${maxKey.split(".").at(-1)} (${max})`);
+  if (!isLevel(over) && min * load.search.stage_duration < 1 - 1e-12) {
+    yield at(minKey, "would send no request: raise it, or stage_duration");
   }
-  if (load.search && load.search.min_rate * load.search.stage_duration < 1 - 1e-12) {
-    yield at("load.search.min_rate", "would send no request: raise it, or stage_duration");
+  for (const [key, value] of isLevel(over) ? [[minKey, min], [maxKey, max]] as const : []) {
+    if (Number.isInteger(value) && value <= LIMITS.concurrency) continue;
+    const most = LIMITS.concurrency.toLocaleString("en-US");
+    yield at(key, `must be a whole number from 1 to ${most}, in a search over ${over}`);
+  }
+}
+
+function* loadProblems(plan: Plan): Problems {
+  const { load } = plan;
+  if (load.sweep && load.type !== "constant" && load.type !== "poisson") {
+    yield at("load.sweep", "needs load.type constant or poisson");
+  } else if (load.sweep && load.stages.length > 0) {
+    yield at("load.sweep", "takes the place of load.stages: keep one of them");
   }
   if ((load.type === "trace_replay") !== (load.trace !== undefined)) {
     yield at("load.trace", load.trace ? "needs load.type trace_replay" : "is required to replay");
@@ -155,6 +169,7 @@ export const LOAD_RULES: readonly ((plan: Plan) => Problems)[] = [
   stageProblems,
   clockProblems,
   shareProblems,
+  searchProblems,
   loadProblems,
   abandonProblems,
 ];

@@ -13,6 +13,7 @@ import {
   section,
   tokenCount,
 } from "./values/fields.ts";
+import { SEARCH_KEYS, SEARCHED_LOADS, USUAL_LEVELS } from "./values/search.ts";
 
 const rateOrZero = z.number().min(0).max(LIMITS.rate);
 
@@ -99,6 +100,12 @@ function withoutUsualPause(load: unknown): unknown {
     : load;
 }
 
+function withSearchedType(load: unknown): unknown {
+  if (!isMap(load) || !isMap(load.search)) return load;
+  const over = SEARCH_KEYS.find((key) => key === (load.search as { over?: unknown }).over);
+  return over ? { ...load, type: load.type ?? SEARCHED_LOADS[over][0] } : load;
+}
+
 const writtenLoad = section({
   type: z.enum([
     "constant",
@@ -127,12 +134,22 @@ const writtenLoad = section({
       .describe("The percentile of the probe's completion rates that counts as saturation."),
   }).optional().describe("In place of stages: find saturation, then step up to it."),
   search: section({
-    min_rate: rate.default(1).describe("The lowest rate to try."),
-    max_rate: rate.default(1000).describe("The highest rate to try."),
-    stage_duration: duration.default(30).describe("Seconds at each rate."),
+    over: z.enum(SEARCH_KEYS).default("rate")
+      .describe("The key of a stage to vary. It implies `load.type`."),
+    min: rate.optional()
+      .describe(
+        `The lowest value to try. Default: \`min_rate\`, or a level of ${USUAL_LEVELS.min}.`,
+      ),
+    max: rate.optional()
+      .describe(
+        `The highest value to try. Default: \`max_rate\`, or a level of ${USUAL_LEVELS.max}.`,
+      ),
+    min_rate: rate.default(1).describe("The lowest rate to try, unless `min` is given."),
+    max_rate: rate.default(1000).describe("The highest rate to try, unless `max` is given."),
+    stage_duration: duration.default(30).describe("Seconds in each step."),
     tolerance: z.number().min(0.001).max(1).default(0.05)
-      .describe("Stop when the bracket is this narrow, as a fraction of the rate."),
-  }).optional().describe("In place of stages: find the highest rate that meets the thresholds."),
+      .describe("Stop when the bracket is this narrow, as a fraction of the value found."),
+  }).optional().describe("In place of stages: find the heaviest load that meets the thresholds."),
   trace: traceSection.optional()
     .describe("The trace whose arrivals `trace_replay` follows. Default: `data.trace`."),
   concurrency_level: concurrency.optional()
@@ -183,7 +200,7 @@ const writtenLoad = section({
 });
 
 export const loadSection = z.preprocess(
-  (load: unknown): unknown => withGraceForTimeout(withoutUsualPause(load)),
+  (load: unknown): unknown => withGraceForTimeout(withoutUsualPause(withSearchedType(load))),
   writtenLoad,
 );
 

@@ -8,6 +8,7 @@ import {
   list,
   outputPath,
   plainText,
+  rate,
   reportedHeaderName,
   secret,
   section,
@@ -62,6 +63,10 @@ export const reportSection = section({
   }).optional().describe("Count the requests that were fast enough."),
   hourly_price: z.number().min(0).max(1e9).optional()
     .describe("What the deployment costs an hour; gives the cost of a million tokens."),
+  gpus: z.number().min(0.001).max(1e6).optional()
+    .describe("The GPUs of the deployment; gives the tokens a second of each."),
+  target_rate: rate.optional()
+    .describe("Requests a second to [size](capacity.md#sizing) the deployment for."),
   group_by_header: reportedHeaderName.optional()
     .describe("A reply header that names the replica. Results are also given for each value."),
   capture_headers: z.array(reportedHeaderName).min(1).max(MAX_CAPTURED_HEADERS).optional()

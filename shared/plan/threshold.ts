@@ -1,6 +1,6 @@
 import { closest } from "fastest-levenshtein";
 import { InputError } from "../errors.ts";
-import { isTime, THRESHOLD_DISTRIBUTIONS } from "../metrics/catalog.ts";
+import { isTime, THRESHOLD_DISTRIBUTIONS, USER_SPEED } from "../metrics/catalog.ts";
 import { DIMENSIONS, EVERY, type Group } from "../metrics/groups.ts";
 import { clip, printable } from "../text.ts";
 
@@ -12,7 +12,7 @@ const SCALARS = [
   "inputs_per_sec",
   ...SHARES,
 ] as const;
-const METRICS = [...THRESHOLD_DISTRIBUTIONS, ...SCALARS] as const;
+const METRICS = [...THRESHOLD_DISTRIBUTIONS, USER_SPEED, ...SCALARS] as const;
 const NAMED_STATS = ["mean", "min", "max", "count"] as const;
 const OPERATORS = ["<", "<=", ">", ">="] as const;
 

@@ -1,6 +1,6 @@
 // What is wrong between a threshold and the rest of its plan.
 import { fractionsOf, movesLoad } from "../load/region_shares.ts";
-import { metricNamed } from "../metrics/catalog.ts";
+import { metricNamed, USER_SPEED } from "../metrics/catalog.ts";
 import { EVERY, TIMED_AT_START } from "../metrics/groups.ts";
 import { at, type Problems } from "./values/fields.ts";
 import { isIdleStage } from "./load_section.ts";
@@ -68,6 +68,8 @@ function* recoveryProblems(threshold: Threshold, plan: Plan, key: string): Probl
   const longest = longestStage(plan);
   if (adapter !== undefined || replica !== undefined) {
     yield at(key, `has "within", which follows only the fleet or a region: remove one of the two`);
+  } else if (threshold.metric === USER_SPEED) {
+    yield at(key, `has "within", which does not follow ${USER_SPEED}: limit tpot instead`);
   } else if (stat === "count") {
     yield at(key, `has "within", which a count cannot meet second by second: remove it`);
   } else if (within > longest) {

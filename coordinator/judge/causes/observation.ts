@@ -1,13 +1,18 @@
 import { sumOf } from "../../../shared/collections.ts";
-import { type DistributionName, isTime, metricNamed } from "../../../shared/metrics/catalog.ts";
+import {
+  type DistributionName,
+  isTime,
+  metricNamed,
+  USER_SPEED,
+} from "../../../shared/metrics/catalog.ts";
 import type { Histogram } from "../../../shared/metrics/histogram.ts";
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
 import type { Threshold } from "../../../shared/plan/threshold.ts";
-import { describe, scaleOf } from "../../report/distribution.ts";
+import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/distribution.ts";
 import type { Scalars } from "../../report/results_schema.ts";
 import { type Basis, goodCountOf, owedOf, ratio, scalarsOf } from "../../report/statistics.ts";
 import type { Results } from "../../results/record.ts";
-import { hiddenOf, percentAtWorst } from "./hang_ups.ts";
+import { type Hidden, hiddenOf, percentAtWorst } from "./hang_ups.ts";
 
 /** What a threshold's figure rests on, and what it might have been in other circumstances. */
 export class Observation {
@@ -26,8 +31,13 @@ export class Observation {
       : this.#statistic(stat);
   }
 
+  get #isSpeed(): boolean {
+    return this.#threshold.metric === USER_SPEED;
+  }
+
+  /** The distribution that holds its samples. */
   get #name(): DistributionName {
-    return this.#threshold.metric as DistributionName;
+    return this.#isSpeed ? "tpot" : this.#threshold.metric as DistributionName;
   }
 
   get #histograms(): Record<DistributionName, Histogram> {
@@ -36,9 +46,12 @@ export class Observation {
 
   #statistic(stat: NonNullable<Threshold["stat"]>): number | null {
     const histogram = this.#histograms[this.#name];
-    const statistics: Record<string, number> | null = describe(histogram, this.#name);
+    const statistics: Record<string, number> | null = this.#isSpeed
+      ? describeUserSpeed(histogram)
+      : describe(histogram, this.#name);
     if (statistics === null) return null;
     if (typeof stat === "string") return statistics[stat]!;
+    if (this.#isSpeed) return userSpeedAt(histogram, stat);
     return statistics[`p${stat}`] ?? histogram.percentile(stat)! / scaleOf(this.#name);
   }
 
@@ -68,13 +81,25 @@ export class Observation {
 
   /** The highest that a time could be had no user hung up; null if it could then be anything. */
   get ifNobodyHungUp(): number | null {
-    const { metric, stat, op } = this.#threshold;
-    const hidden = hiddenOf(this.#results.tally, metric);
+    const { stat, op } = this.#threshold;
+    const hidden = hiddenOf(this.#results.tally, this.#name);
+    if (hidden !== null && this.#isSpeed) return this.#slowestDespite(hidden);
     if (hidden === null || this.value === null || !op.startsWith("<")) return this.value;
     if (stat === "mean") return hidden.weight < Infinity ? this.value * hidden.weight : null;
     if (typeof stat !== "number" && stat !== "max") return this.value;
     const percent = percentAtWorst(hidden, stat === "max" ? 100 : stat);
     return percent === null ? null : this.#statistic(percent === 100 ? "max" : percent);
+  }
+
+  /** A low percentile of the speed is a high one of TPOT. */
+  #slowestDespite(hidden: Hidden): number | null {
+    const { stat, op } = this.#threshold;
+    if (this.value === null || op.startsWith("<") || stat === "max" || stat === "count") {
+      return this.value;
+    }
+    if (stat === "mean") return this.value * (1 - hidden.share);
+    const percent = percentAtWorst(hidden, stat === "min" ? 100 : 100 - Number(stat));
+    return percent === null ? null : this.#statistic(100 - percent);
   }
 
   /** The figure if all that is unmeasured were at its best; null if it could then be anything. */
@@ -92,7 +117,10 @@ export class Observation {
     const { metric, stat } = this.#threshold;
     if (reach === 0) return 0;
     if (stat !== undefined) {
-      if (stat === "count" || !isTime(metric)) return 0;
+      if (stat === "count" || !isTime(this.#name)) return 0;
+      if (this.#isSpeed) {
+        return 1 / Math.max(0, 1 / this.value! - reach / this.#tokensSharing("tpot")) - this.value!;
+      }
       return reach / this.#tokensSharing(metric);
     }
     if (reach === Infinity) return Infinity;

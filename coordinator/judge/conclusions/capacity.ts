@@ -1,18 +1,22 @@
-import { isIdle } from "../../../shared/load/stage.ts";
+import { rangeOf } from "../../../shared/plan/values/search.ts";
+import type { Search } from "../../results/answers/schema.ts";
+import { levelOf, SEARCH_WORDS, searchedOf } from "../../results/answers/search.ts";
 import { formatNumber, formatShape } from "../../report/numbers.ts";
 import type { Conclusion, Report, ReportStage } from "../../report/schema.ts";
 import { capsOf } from "../causes/shortfall.ts";
+import { byLoad, fastest, isHeavier, kneeOf, saturationText } from "./knee.ts";
 
 type Capacity = Conclusion["capacity"];
-type Search = NonNullable<Report["search"]>;
 
-/** The step of a search at this rate. One that an outage spoiled was run again. */
+/** The step of a search at its result, or at its lowest miss. One that an outage spoiled was run again. */
 export function stepAt(
   stages: readonly ReportStage[],
-  rate: number | null | undefined,
+  search: Search | null,
+  which: "value" | "failed_value" = "value",
 ): ReportStage | undefined {
+  const value = search && searchedOf(search)[which];
   return stages.findLast(({ shape, warmup }) =>
-    !warmup && shape.kind === "rate" && shape.rate === rate
+    !warmup && value !== null && levelOf(shape) === value
   );
 }
 
@@ -22,58 +26,53 @@ export function cappedStep(stages: readonly ReportStage[]): ReportStage | undefi
 }
 
 /** No step just above the rate found was seen to be too much for the server. */
-export function isLowerBound({ failed_rate, ended_by }: Search): boolean {
-  return failed_rate === null || ended_by === "plan_limited";
+export function isLowerBound(search: Search): boolean {
+  return searchedOf(search).failed_value === null || search.ended_by === "plan_limited";
 }
 
 function nameOf({ index, shape }: ReportStage): string {
   return `stage ${index} (${formatShape(shape)})`;
 }
 
-function askedOf({ planned_rate, shape }: ReportStage): number {
-  return "concurrency" in shape ? shape.concurrency : planned_rate ?? 0;
-}
-
-function byLoad(stages: readonly ReportStage[]): ReportStage[] {
-  return stages.filter(({ warmup, shape }) => !warmup && !isIdle(shape)).sort((a, b) =>
-    askedOf(a) - askedOf(b)
-  );
-}
-
-function fastest(stages: readonly ReportStage[]): ReportStage | undefined {
-  return stages.toSorted((a, b) => (b.requests_per_sec ?? 0) - (a.requests_per_sec ?? 0))[0];
+/** "At 36/s, the agents left 12% of the requests unsent." */
+function stepText(step: ReportStage | undefined): string {
+  const reason = step?.conclusion?.reason;
+  return reason ? ` At ${formatShape(step.shape)}, ${reason}.` : "";
 }
 
 function wayOn({ ended_by }: Search, { stages, plan }: Report): string {
   const capped = cappedStep(stages);
   const remedies = capsOf(capped ? [capped] : [], plan).map(({ remedy }) => remedy);
+  const { minKey, maxKey } = rangeOf(plan.load.search ?? { min_rate: 0, max_rate: 0 });
+  const last = stages.at(-1);
   return {
     tolerance: "",
-    max_rate: " To go on, raise load.search.max_rate.",
-    min_rate: ` To go on, ${capped ? "raise" : "lower"} load.search.min_rate.`,
-    client_limited: " The agents fell behind in the last step: to go on, add some.",
-    plan_limited: ` The plan allowed no more: to go on, ${
+    max_rate: ` To go on, raise ${maxKey}.`,
+    min_rate: ` To go on, ${capped ? "raise" : "lower"} ${minKey}.`,
+    client_limited: `${last?.conclusion?.held ? "" : stepText(last)} The agents fell behind in ` +
+      "the last step: to go on, add some.",
+    plan_limited: `${stepText(capped)} The plan allowed no more: to go on, ${
       remedies.join(" and ") || "raise load.stage_teardown_grace_seconds"
     }.`,
-    unmeasured: ` It could not go on: ${stages.at(-1)?.conclusion?.reason}.`,
+    unmeasured: ` It could not go on: ${last?.conclusion?.reason}.`,
     stopped: " The search did not finish.",
   }[ended_by];
 }
 
 function ofSearch(search: Search, report: Report): Capacity {
-  const found = stepAt(report.stages, search.rate);
-  const failed = stepAt(report.stages, search.failed_rate);
+  const { over, value, failed_value } = searchedOf(search);
+  const { noun, short } = SEARCH_WORDS[over];
+  const found = stepAt(report.stages, search);
+  const failed = stepAt(report.stages, search, "failed_value");
   const bound = isLowerBound(search) ? "at least" : "at";
-  const held = search.rate === null
-    ? "No rate held"
-    : `Held ${bound} ${formatNumber(search.rate)}/s`;
+  const held = value === null ? `No ${noun} held` : `Held ${bound} ${formatNumber(value)}${short}`;
   const why = failed?.conclusion?.reason ? `: ${failed.conclusion!.reason}` : "";
-  const missed = search.failed_rate === null
+  const missed = failed_value === null
     ? ""
-    : `, missed at ${formatNumber(search.failed_rate)}/s${why}`;
+    : `, missed at ${formatNumber(failed_value)}${short}${why}`;
   return {
     stage: found?.index ?? null,
-    title: found ? `At the rate found: ${nameOf(found)}` : "No capacity was established",
+    title: found ? `At the ${noun} found: ${nameOf(found)}` : "No capacity was established",
     detail: `${held}${missed}.${wayOn(search, report)}`,
   };
 }
@@ -81,7 +80,7 @@ function ofSearch(search: Search, report: Report): Capacity {
 /** What the other stages say of the limit above `best`. */
 function beyond(best: ReportStage, stages: readonly ReportStage[]): string {
   const others = byLoad(stages).filter((stage) => stage !== best);
-  const heavier = others.filter((stage) => askedOf(stage) > askedOf(best));
+  const heavier = others.filter((stage) => isHeavier(stage, best));
   const telling = others.find(({ conclusion }) => conclusion!.limited_by === "server") ??
     heavier.find(({ conclusion }) => conclusion!.held === null);
   if (telling !== undefined) {
@@ -100,6 +99,12 @@ function beyond(best: ReportStage, stages: readonly ReportStage[]): string {
 export function capacityOf(report: Report): Capacity {
   const { search, stages, thresholds } = report;
   if (search !== null) return ofSearch(search, report);
+  const knee = thresholds.length === 0 ? kneeOf(report) : null;
+  const atKnee = stages.find(({ index }) => index === knee?.stage);
+  if (atKnee !== undefined) {
+    const detail = `Saturated: ${saturationText(knee!, stages)}.`;
+    return { stage: atKnee.index, title: `The knee: ${nameOf(atKnee)}`, detail };
+  }
   const best = fastest(
     stages.filter(({ conclusion, requests, thresholds: applied }) =>
       conclusion!.held && conclusion!.word !== "failing" && requests.succeeded > 0 &&

@@ -1,6 +1,7 @@
 import { EXIT } from "../../../shared/errors.ts";
 import { sumReported } from "../../../shared/metrics/request_counts.ts";
 import { counted } from "../../../shared/text.ts";
+import { SEARCH_WORDS, searchedOf } from "../../results/answers/search.ts";
 import { formatShare, formatStages, outOf } from "../../report/numbers.ts";
 import type {
   Conclusion,
@@ -31,7 +32,7 @@ interface Reservation {
 
 /** In a search, only the rate found speaks for the server. */
 function tellingStages({ search, stages }: Report): ReportStage[] {
-  return search ? [stepAt(stages, search.rate) ?? []].flat() : stages.filter((one) => one.judged);
+  return search ? [stepAt(stages, search) ?? []].flat() : stages.filter((one) => one.judged);
 }
 
 function failures(report: Report): Reservation | null {
@@ -41,7 +42,7 @@ function failures(report: Report): Reservation | null {
   const { failed, succeeded, abandoned } = sumReported(failing);
   const ended = failed + succeeded + abandoned;
   const where = report.search
-    ? " at that rate"
+    ? ` at that ${SEARCH_WORDS[searchedOf(report.search).over].noun}`
     : failing === stages
     ? ""
     : ` in ${formatStages(failing)}`;
@@ -63,7 +64,7 @@ function otherLimits(report: Report): Reservation[] {
   if (search !== null) {
     const clauses: Partial<Record<typeof search.ended_by, string | null>> = {
       plan_limited: cappedStep(stages)?.conclusion?.reason,
-      client_limited: search.failed_rate === null
+      client_limited: searchedOf(search).failed_value === null
         ? "the load generator was the limit"
         : "the agents fell behind in the last step",
       unmeasured: "a threshold could not be judged above that",

@@ -3,6 +3,7 @@ import { EXIT } from "../../../shared/errors.ts";
 import { isIdle } from "../../../shared/load/stage.ts";
 import { cancelledUnasked, sumRequests } from "../../../shared/metrics/request_counts.ts";
 import { counted } from "../../../shared/text.ts";
+import { levelOf, SEARCH_WORDS, searchedOf } from "../../results/answers/search.ts";
 import { formatNumber, formatStages } from "../../report/numbers.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import type { Ending, RunRecord } from "../../results/record.ts";
@@ -19,9 +20,9 @@ export function isSearch(record: RunRecord): boolean {
 /** The judged stages. For a search, the step at the rate found or, without one, the gentlest. */
 function decidingStages(record: RunRecord, stages: readonly ReportStage[]): ReportStage[] {
   if (!isSearch(record)) return stages.filter((stage) => stage.judged);
-  const found = stepAt(stages, record.search?.rate);
+  const found = stepAt(stages, record.search);
   return found ? [found] : stages.filter((stage) => !stage.warmup).reverse()
-    .sort((a, b) => (a.planned_rate ?? 0) - (b.planned_rate ?? 0)).slice(0, 1);
+    .sort((a, b) => levelOf(a.shape)! - levelOf(b.shape)!).slice(0, 1);
 }
 
 /** Why the numbers allow no verdict; null if they do. */
@@ -96,10 +97,11 @@ function earlyEnd(ending: Exclude<Ending, { kind: "completed" }>, anySuccess: bo
 
 function thresholdVerdict(record: RunRecord, thresholds: Report["thresholds"]): [boolean, string] {
   if (isSearch(record)) {
-    const rate = record.search?.rate ?? null;
-    if (rate === null) return [false, "The thresholds held at no rate."];
+    const { over = "rate", value = null } = record.search ? searchedOf(record.search) : {};
+    const { noun, unit } = SEARCH_WORDS[over];
+    if (value === null) return [false, `The thresholds held at no ${noun}.`];
     const bound = isLowerBound(record.search!) ? "at least " : "";
-    return [true, `The thresholds hold up to ${bound}${formatNumber(rate)} requests/s.`];
+    return [true, `The thresholds hold up to ${bound}${formatNumber(value)}${unit}.`];
   }
   if (thresholds.length === 0) return [true, "The run completed."];
   const missed = thresholds.filter(({ outcome }) => outcome === "missed").length;

@@ -168,19 +168,19 @@ function queueGrowing(evidence: Evidence): string | null {
 
 /** A server that sheds load answers the rest quickly, which satisfies any threshold on latency. */
 function searchErrors({ record: { search }, stages }: Evidence): string | null {
-  const found = stepAt(stages, search?.rate);
+  const found = stepAt(stages, search);
   if (!found || boundsErrors(found.thresholds) || !isFailing(found)) return null;
-  return `${formatShare(found.error_rate)} of the requests failed at the rate found, which no ` +
+  return `${formatShare(found.error_rate)} of the requests failed at the load found, which no ` +
     'threshold forbids. Add one, such as "error_rate < 1%".';
 }
 
 /** A server fills up only after about one reply's time, and a queue shows only after that. */
 function searchStepsShort({ record: { search, plan }, stages }: Evidence): string | null {
-  const latency = stepAt(stages, search?.rate)?.request_latency?.p50;
+  const latency = stepAt(stages, search)?.request_latency?.p50;
   const duration = plan.load.search?.stage_duration;
   if (!latency || !duration || duration >= latency * REPLIES_IN_A_STEP) return null;
   return `A step of ${formatSeconds(duration)} is too short to fill a server whose replies take ` +
-    `${formatSeconds(latency)}, so the rate found may be too high. Raise ` +
+    `${formatSeconds(latency)}, so the load found may be too high. Raise ` +
     `load.search.stage_duration to ${Math.ceil(latency * REPLIES_IN_A_STEP * 2)}.`;
 }
 

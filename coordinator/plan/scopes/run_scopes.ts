@@ -2,6 +2,7 @@ import { GOODPUT_KEYS, metricNamed } from "../../../shared/metrics/catalog.ts";
 import { isIdleStage } from "../../../shared/plan/load_section.ts";
 import { conversationCount, readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { isLevel } from "../../../shared/plan/values/search.ts";
 import { minimumStageInterval } from "../../server_metrics/collector.ts";
 import { hasSloHeader } from "./request_scopes.ts";
 import { beside, nowhere, type Scope } from "./scope.ts";
@@ -38,6 +39,12 @@ export const RUN_SCOPES: readonly Scope[] = [
     applies: (setting) => isOpenLoop(setting) || beside(setting, "rate") === undefined,
     asksNothing: ({ isSaved }) => isSaved,
   },
+  ...(["min", "max"] as const).map((end): Scope => ({
+    keys: [`load.search.${end}_rate`],
+    rule: `\`${end}\` takes its place, and a level is bounded only by that`,
+    applies: ({ load: { search } }) =>
+      search === undefined || (search[end] === undefined && !isLevel(search.over)),
+  })),
   {
     keys: ["load.drain"],
     rule: "only listed stages and a sweep's can follow on the clock, and it takes at least two",

@@ -6,6 +6,8 @@ export interface Figures {
   started: number;
   succeeded: number;
   failed: number;
+  /** The failures by cause, where there were any. */
+  errors?: Record<string, number>;
   /** Of those started, the ones sent to a fallback. */
   failed_over?: number;
   /** Of the successes that ended here. */
@@ -24,6 +26,8 @@ export interface Figures {
 const COUNTS = ["started", "succeeded", "failed", "failed_over", "inputs"] as const;
 const TOKENS = ["input_tokens", "output_tokens"] as const;
 const MOST_PARTS = 8;
+/** Rarer causes are gathered, which bounds the size of a point. */
+const MOST_CAUSES = 5;
 
 /** A histogram kept sparse, since thousands are open at once. */
 class Spread {
@@ -49,6 +53,18 @@ class Spread {
   }
 }
 
+function addTo(counts: Map<string, number>, label: string, count: number): void {
+  counts.set(label, (counts.get(label) ?? 0) + count);
+}
+
+function errorsIn(flows: readonly Flow[]): Pick<Figures, "errors"> {
+  const [all, kept] = [new Map<string, number>(), new Map<string, number>()];
+  for (const { errors } of flows) errors.forEach((count, label) => addTo(all, label, count));
+  [...all].sort((a, b) => b[1] - a[1])
+    .forEach(([label, count], rank) => addTo(kept, rank < MOST_CAUSES ? label : "other", count));
+  return kept.size > 0 ? { errors: Object.fromEntries(kept) } : {};
+}
+
 /** What one region's agents reported of one second. */
 export class Flow {
   started = 0;
@@ -64,8 +80,10 @@ export class Flow {
   readonly latency: Spread = new Spread();
   /** The last figure of each agent. */
   readonly inFlight: Map<string, number> = new Map();
+  readonly errors: Map<string, number> = new Map();
 
-  add({ counters, histograms }: SparseTally): void {
+  add({ counters, histograms, failures }: SparseTally): void {
+    for (const { label, count } of failures) addTo(this.errors, label, count);
     for (const name of COUNTS) this[name] += counters[name] ?? 0;
     this.started -= counters.out_of_sockets ?? 0;
     for (const name of TOKENS) this[name] += histograms[name]?.sum ?? 0;
@@ -88,6 +106,7 @@ export function figuresOf(
     started: Math.max(0, total("started")),
     succeeded: total("succeeded"),
     failed: total("failed"),
+    ...errorsIn(flows),
     failed_over: total("failed_over"),
     input_tokens: total("input_tokens"),
     output_tokens: total("output_tokens"),

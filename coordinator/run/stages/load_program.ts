@@ -3,6 +3,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { RunError } from "../../../shared/errors.ts";
 import type { Load } from "../../../shared/plan/load_section.ts";
 import { secretsInProse } from "../../../shared/plan/safety/secrets.ts";
+import { rangeOf } from "../../../shared/plan/values/search.ts";
 import { counted } from "../../../shared/text.ts";
 import { desertedRegions } from "../../fleet/enlist.ts";
 import { stageOf } from "../../judge/build_report.ts";
@@ -14,8 +15,8 @@ import { BATCH_NAME, type ReportFolder } from "../../store/folder.ts";
 import type { PreparedRun } from "../prepare/prepare_run.ts";
 import { BatchDealer } from "./batch_dealer.ts";
 import { BatchFile } from "./batch_file.ts";
-import { searchRate, type Step } from "./search.ts";
-import { listedStages, rateShape } from "./shapes.ts";
+import { searchLoad, type Step } from "./search.ts";
+import { listedStages, rateShape, shapeOf } from "./shapes.ts";
 import type { StageDriver } from "./stage_driver.ts";
 import { PROBE_SECONDS, saturationRate, sweepRates } from "./sweep.ts";
 
@@ -99,11 +100,12 @@ async function runSearch(
   search: NonNullable<Load["search"]>,
 ): Promise<void> {
   const { plan, fleet } = prepared;
-  async function tryRate(rate: number, repeats = REPEATS): Promise<Step> {
+  async function tryValue(value: number, repeats = REPEATS): Promise<Step> {
     const agents = fleet.active;
-    const stage = await driver.run(rateShape(plan.load, { rate, duration: search.stage_duration }));
+    const planned = { [search.over]: value, duration: search.stage_duration, warmup: false };
+    const stage = await driver.run(shapeOf(plan.load, planned));
     const step = stageOf(state.record(), stage);
-    if (metOutage(step) && repeats > 0) return tryRate(rate, repeats - 1);
+    if (metOutage(step) && repeats > 0) return tryValue(value, repeats - 1);
     const { conclusion, client_limited } = step;
     const { held, limited_by, word } = conclusion;
     if (held !== null) return { held, clientLimited: held && client_limited };
@@ -115,9 +117,9 @@ async function runSearch(
     const undecided = limited_by === "plan" ? "plan_limited" : "unmeasured";
     return { held, clientLimited: false, undecided };
   }
-  state.findings.search = await searchRate(
-    search,
-    tryRate,
+  state.findings.search = await searchLoad(
+    { ...rangeOf(search), tolerance: search.tolerance },
+    tryValue,
     (soFar) => state.findings.search = soFar,
   );
 }

@@ -1,5 +1,5 @@
-import type { Load } from "../../../shared/plan/load_section.ts";
-import type { SearchRecord } from "../../results/record.ts";
+import { isLevel, type SearchRange } from "../../../shared/plan/values/search.ts";
+import type { Search } from "../../results/answers/schema.ts";
 
 export interface Step {
   /** Null if the step allows no judgement, as when an agent was lost. */
@@ -11,36 +11,38 @@ export interface Step {
 }
 
 /**
- * Finds the highest rate that holds: doubles until one does not, then bisects. `onProgress` gets
+ * Finds the highest value that holds: doubles until one does not, then bisects. `onProgress` gets
  * the answer so far before each step, so that a search that is cut short still has one.
  */
-export async function searchRate(
-  { min_rate, max_rate, tolerance }: Omit<NonNullable<Load["search"]>, "stage_duration">,
-  tryRate: (rate: number) => Promise<Step>,
-  onProgress: (soFar: SearchRecord) => void,
-): Promise<SearchRecord> {
-  let rate: number | null = null;
-  let failed_rate: number | null = null;
-  /** The lowest rate that did not hold, whether the server or the plan was the limit. */
+export async function searchLoad(
+  { over, min, max, tolerance }: Pick<SearchRange, "over" | "min" | "max"> & { tolerance: number },
+  tryValue: (value: number) => Promise<Step>,
+  onProgress: (soFar: Search) => void,
+): Promise<Search> {
+  let value: number | null = null;
+  let failed_value: number | null = null;
+  /** The lowest value that did not hold, whether the server or the plan was the limit. */
   let ceiling: number | null = null;
-  for (let next = min_rate;;) {
-    onProgress({ rate, failed_rate, ended_by: "stopped" });
-    const { held, clientLimited, undecided } = await tryRate(next);
-    const ended = (ended_by: SearchRecord["ended_by"]): SearchRecord => (
-      { rate, failed_rate, ended_by }
-    );
+  function ended(ended_by: Search["ended_by"]): Search {
+    const [rate, failed_rate] = over === "rate" ? [value, failed_value] : [null, null];
+    return { over, value, failed_value, rate, failed_rate, ended_by };
+  }
+  for (let next = min;;) {
+    onProgress(ended("stopped"));
+    const { held, clientLimited, undecided } = await tryValue(next);
     // Below the plan's limit the server may still be tested, so that alone ends no search.
     if (held === null && undecided !== "plan_limited") return ended(undecided ?? "stopped");
-    if (held) rate = next;
+    if (held) value = next;
     if (clientLimited) return ended("client_limited");
     if (!held) ceiling = next;
-    if (held === false) failed_rate = next;
-    const isCapped = ceiling !== failed_rate;
-    if (rate === null) return ended(isCapped ? "plan_limited" : "min_rate");
-    if (rate >= max_rate) return ended("max_rate");
-    if (ceiling !== null && ceiling - rate <= tolerance * rate) {
+    if (held === false) failed_value = next;
+    const isCapped = ceiling !== failed_value;
+    if (value === null) return ended(isCapped ? "plan_limited" : "min_rate");
+    if (value >= max) return ended("max_rate");
+    if (ceiling !== null && ceiling - value <= Math.max(tolerance * value, isLevel(over) ? 1 : 0)) {
       return ended(isCapped ? "plan_limited" : "tolerance");
     }
-    next = ceiling === null ? Math.min(max_rate, 2 * rate) : (rate + ceiling) / 2;
+    next = ceiling === null ? Math.min(max, 2 * value) : (value + ceiling) / 2;
+    if (isLevel(over)) next = Math.floor(next);
   }
 }

@@ -1,19 +1,23 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import type { SearchRecord } from "../../results/record.ts";
-import { searchRate, type Step } from "./search.ts";
+import type { Search } from "../../results/answers/schema.ts";
+import { searchLoad, type Step } from "./search.ts";
 
-const RANGE = { min_rate: 1, max_rate: 1000, tolerance: 0.05 };
+const RANGE = { over: "rate", min: 1, max: 1000, tolerance: 0.05 } as const;
+
+function gist({ rate, failed_rate, ended_by }: Search) {
+  return { rate, failed_rate, ended_by };
+}
 
 /** Searches a server that holds up to `capacity`; `change` alters what a step finds. */
 async function search(capacity: number, change = (_rate: number): Partial<Step> => ({})) {
   const tried: number[] = [];
-  const progress: SearchRecord[] = [];
-  const found = await searchRate(RANGE, (rate) => {
+  const progress: Search[] = [];
+  const found = await searchLoad(RANGE, (rate) => {
     tried.push(rate);
     return Promise.resolve({ held: rate <= capacity, clientLimited: false, ...change(rate) });
   }, (soFar) => progress.push(soFar));
-  return { found, tried, progress };
+  return { found: gist(found), tried, progress: progress.map(gist) };
 }
 
 Deno.test("a search doubles, then bisects", async () => {
@@ -60,4 +64,18 @@ Deno.test("the plan's limit narrows a search without being held against the serv
   assert.deepEqual(found, { rate: 21, failed_rate: null, ended_by: "plan_limited" });
   const lower = (await search(18.5, capped)).found;
   assert.deepEqual(lower, { rate: 18.5, failed_rate: 19, ended_by: "tolerance" });
+});
+
+Deno.test("a search over a level tries whole numbers, each once, and gives no rate", async () => {
+  for (const capacity of [1, 2, 5, 13, 19, 300]) {
+    const tried: number[] = [];
+    const found = await searchLoad({ ...RANGE, over: "concurrency_level" }, (level) => {
+      tried.push(level);
+      return Promise.resolve({ held: level <= capacity, clientLimited: false });
+    }, () => {});
+    assert.ok(tried.every(Number.isInteger) && new Set(tried).size === tried.length, `${tried}`);
+    assert.deepEqual([found.rate, found.failed_rate, found.ended_by], [null, null, "tolerance"]);
+    assert.ok(found.value! <= capacity && capacity < found.failed_value!);
+    assert.ok(found.failed_value! - found.value! <= Math.max(1, 0.05 * found.value!));
+  }
 });

@@ -17,7 +17,7 @@ export function rateShape(load: Load, stage: Omit<Stage, "warmup">): StageShape 
   };
 }
 
-function shapeOf(load: Load, stage: Stage): StageShape {
+export function shapeOf(load: Load, stage: Stage): StageShape {
   if (isIdleStage(stage)) return rateShape(load, { rate: 0, duration: stage.duration });
   if (load.type !== "concurrent") return rateShape(load, stage);
   return {

@@ -205,6 +205,8 @@ const TRIALS: Record<string, Trial> = {
       request_latency: 1e-4,
     }),
     "report.hourly_price": 10,
+    "report.gpus": 2,
+    "report.target_rate": 100,
     "report.group_by_header": "content-type",
     "report.capture_headers": ["content-type"],
     ...below("storage.google_cloud_storage", BUCKET),

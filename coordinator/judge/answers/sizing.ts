@@ -1,0 +1,93 @@
+import type { Sizing } from "../../results/answers/schema.ts";
+import { formatNumber } from "../../report/numbers.ts";
+import type { Report, ReportStage } from "../../report/schema.ts";
+import { isLowerBound } from "../conclusions/capacity.ts";
+import type { Concluded } from "../conclusions/conclusion.ts";
+import { byLoad, isHeavier, kneeOf, servedBy } from "../conclusions/knee.ts";
+import { boundsErrors, isFailing } from "../conclusions/stage.ts";
+
+/** What the deployment was shown to serve. */
+export interface Capacity {
+  readonly stage: ReportStage;
+  /** Requests a second, without the fill and the drain. */
+  readonly rate: number;
+  /** At its limit; within the thresholds; or the most that it was asked for. */
+  readonly kind: "saturated" | "within_thresholds" | "kept_up";
+  /** No heavier load was seen to be too much for it. */
+  readonly isLowerBound: boolean;
+}
+
+/** The capacity that a run showed, or why it showed none, as a clause. */
+export function shownCapacity(report: Concluded): Capacity | string {
+  const { stages, search, thresholds, conclusion: { capacity } } = report;
+  const best = stages.find(({ index }) => index === capacity.stage);
+  const knee = thresholds.length === 0 ? kneeOf(report) : null;
+  const peak = stages.find(({ index }) => index === knee?.peak_stage);
+  const stage = peak?.steady && (!best || servedBy(peak) >= servedBy(best)) ? peak : best;
+  if (stage === undefined) {
+    if (peak) return `stage ${peak.index} was too short for a steady rate`;
+    return thresholds.length > 0
+      ? "no stage was shown to meet the thresholds"
+      : "no stage was served in full";
+  }
+  const { index, shape, steady } = stage;
+  if (isFailing(stage) && !boundsErrors(stage.thresholds)) {
+    return `over 1% of the requests of stage ${index} failed`;
+  }
+  if (shape.kind === "trace" || (shape.kind === "rate" && shape.rate !== shape.end_rate)) {
+    return `the load of stage ${index} changed as it ran`;
+  }
+  if (!steady) return `stage ${index} was too short for a steady rate`;
+  const wasExceeded = byLoad(stages).some((other) =>
+    isHeavier(other, stage) && other.conclusion!.held === false &&
+    other.conclusion!.limited_by === "server"
+  );
+  return {
+    stage,
+    rate: steady.requests_per_sec,
+    kind: thresholds.length > 0 ? "within_thresholds" : stage === peak ? "saturated" : "kept_up",
+    isLowerBound: search ? isLowerBound(search) : stage !== peak && !wasExceeded,
+  };
+}
+
+const BASES: Record<Capacity["kind"], string> = {
+  saturated: "at saturation",
+  within_thresholds: "within the thresholds",
+  kept_up: "with no queue building",
+};
+
+/** What `target` requests a second need, if one copy of the deployment serves `capacity`. */
+export function sizeFor(
+  target: number,
+  capacity: number,
+  { gpus, hourly_price }: Pick<Report["plan"]["report"], "gpus" | "hourly_price">,
+): Pick<Sizing, "rate" | "replicas" | "gpus" | "hourly_cost" | "rate_per_replica"> {
+  // As it is shown, so that a reader's own division agrees, and 39.999 does not cost a replica.
+  const each = capacity >= 100 ? Math.round(capacity) : Number(capacity.toPrecision(3));
+  const replicas = Math.max(1, Math.ceil(target / each - 1e-9));
+  return {
+    rate: target,
+    replicas,
+    gpus: gpus === undefined ? null : replicas * gpus,
+    hourly_cost: hourly_price === undefined ? null : replicas * hourly_price,
+    rate_per_replica: each,
+  };
+}
+
+/** Nothing without `report.target_rate`. */
+export function sizingOf(report: Concluded): Pick<Report, "sizing" | "no_sizing_reason"> {
+  const { target_rate } = report.plan.report;
+  if (target_rate === undefined) return {};
+  const capacity = shownCapacity(report);
+  if (typeof capacity === "string") return { no_sizing_reason: capacity };
+  const size = sizeFor(target_rate, capacity.rate, report.plan.report);
+  const sizing: Sizing = {
+    ...size,
+    stage: capacity.stage.index,
+    at_most: capacity.isLowerBound && size.replicas > 1,
+    assumption: "Assumes that each replica is a copy of this deployment and serves " +
+      `${formatNumber(size.rate_per_replica)}/s, as here ${BASES[capacity.kind]}, with an even ` +
+      "spread and no headroom.",
+  };
+  return { sizing };
+}
