@@ -28,6 +28,7 @@ export const STREAM = {
   question: 5,
   reply: 6,
   query: 7,
+  session: 20,
   run: 100,
 } as const;
 

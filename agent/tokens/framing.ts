@@ -1,5 +1,6 @@
 import type { ChatMessage, Content } from "../../shared/content/request.ts";
 import { InputError } from "../../shared/errors.ts";
+import { runsSessions } from "../../shared/plan/load_section.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
 import { type CalibrationData, type Framing, NO_FRAMING } from "../prompts/calibration_data.ts";
 import { textOf } from "../prompts/parts.ts";
@@ -46,8 +47,9 @@ export class ProbePrompts {
   /** Adds to a known overhead what further messages cost. Where `count` cannot say, `known` stands. */
   async framing(count: CountContent, known: Framing): Promise<Framing> {
     const { single } = known;
-    const { api, data } = this.#context.plan;
-    const oneMessage = ["mock", "random", "synthetic"].includes(data.type);
+    const { api, data, load } = this.#context.plan;
+    const oneMessage = ["mock", "random", "synthetic"].includes(data.type) &&
+      !(data.trace && runsSessions(load));
     if (!takesMessages(api) || oneMessage) return known;
     const extra = async (...roles: ChatMessage["role"][]): Promise<number | null> => {
       const messages = roles.map((role) => ({ role, content: this.#text(SAMPLE_WORDS) }));

@@ -6,6 +6,7 @@ import type { SessionPrompts } from "../prompts/session_prompts.ts";
 import type { WorkloadContext } from "../prompts/workload.ts";
 import type { CountText } from "../tokens/meter.ts";
 import type { TimeSlicer } from "../tokens/time_slicer.ts";
+import { blockPrompts } from "./blocks/block_prompts.ts";
 import type { RowMeters } from "./dataset/row_aligner.ts";
 
 /** What the prompts of sessions are made with. */
@@ -22,7 +23,9 @@ export interface SessionTools {
 type Kind = SessionCall["input"]["kind"];
 type Maker = (tools: SessionTools) => SessionPrompts | Promise<SessionPrompts>;
 
-const MAKERS: Partial<Record<Kind, Maker>> = {};
+const MAKERS: Partial<Record<Kind, Maker>> = {
+  blocks: ({ workloadContext }) => blockPrompts(workloadContext),
+};
 
 /** Opens each session by the kind of its calls. */
 export function sessionPromptsOf(tools: SessionTools): SessionPrompts {

@@ -5,6 +5,7 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { shownKey, startsWith } from "./problems.ts";
+import { AGENT_TRACE_SCOPES } from "./scopes/agent_trace_scopes.ts";
 import { ANY_DISTRIBUTION, DATA_SCOPES } from "./scopes/data_scopes.ts";
 import { POOLING_SCOPES } from "./scopes/pooling_scopes.ts";
 import { REPLAY_SCOPES } from "./scopes/replay_scopes.ts";
@@ -18,6 +19,7 @@ export const SCOPES: readonly Scope[] = [
   ...REPLAY_SCOPES,
   ...POOLING_SCOPES,
   ...REQUEST_SCOPES,
+  ...AGENT_TRACE_SCOPES,
   ...DATA_SCOPES,
   ...RUN_SCOPES,
 ];

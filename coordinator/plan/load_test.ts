@@ -49,7 +49,7 @@ Deno.test("all problems come at once, with line, key and remedy", () => {
 
 Deno.test("what is not built is refused by name, unless it asks for nothing", () => {
   const refused = [
-    "data: {type: weka_trace_replay}",
+    "data: {type: synthetic_agentic}",
     "report: {session_lifecycle: {per_session: true}}",
   ].map((line) => BASE + line);
   refused.push(

@@ -21,12 +21,15 @@ function within(defaults: Record<string, unknown>): (value: unknown) => boolean 
 }
 
 const SESSIONS = { remedy: "for multi-turn load, use data.type conversation_replay" };
+const GENERATED_AGENTS = {
+  remedy: "replay agents with data.type weka_trace_replay, or use conversation_replay",
+};
 const NO_RETRIES = "a retry would hide a failure from the report";
 
 /** inference-perf's keys that are not built. `*` stands for a list's index. */
 export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string, Unsupported>([
   ["data.otel_trace_replay", SESSIONS],
-  ["data.weka_trace_replay", SESSIONS],
+  ["data.synthetic_agentic", GENERATED_AGENTS],
   ["load.stages.*.max_stage_duration", { remedy: "use duration" }],
   ["load.stages.*.stop_condition", { remedy: "use duration, or circuit_breakers" }],
   ["load.request_retries", { remedy: NO_RETRIES, harmless: only(0) }],
@@ -53,7 +56,7 @@ export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string
 
 const UNSUPPORTED_VALUES = new Map([
   ["data.type=otel_trace_replay", SESSIONS.remedy],
-  ["data.type=weka_trace_replay", SESSIONS.remedy],
+  ["data.type=synthetic_agentic", GENERATED_AGENTS.remedy],
 ]);
 
 function pattern(path: KeyPath): string {

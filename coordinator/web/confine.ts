@@ -2,6 +2,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import type { Environment } from "../../shared/environment.ts";
 import { InputError } from "../../shared/errors.ts";
+import { agentTraceKeys } from "../../shared/plan/agent_traces/rules.ts";
 import { USUAL_DATASETS } from "../../shared/plan/data_section.ts";
 import { type MarkedText, textsOf } from "../../shared/plan/values/marks.ts";
 import { type Plan, planSchema } from "../../shared/plan/schema.ts";
@@ -106,6 +107,7 @@ export async function trespassesOf(
       .flatMap((found) => textProblem(found, limits) ?? []),
   ];
   if (USUAL_DATASETS[plan.data.type] && !plan.data.path) problems.push(NO_HUB);
+  if (agentTraceKeys(plan.data)?.hf_dataset_path) problems.push(NO_HUB);
   if (plan.metrics?.prometheus?.google_managed) {
     problems.push(
       "metrics.prometheus.google_managed would use the operator's credentials. Give a url instead.",

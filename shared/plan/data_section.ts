@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { AGENT_TRACE_TYPES } from "./agent_traces/common_keys.ts";
+import { wekaSection } from "./agent_traces/weka_section.ts";
 import { multimodalSection, VISION_ARENA, visionArenaSection } from "./media_section.ts";
 import { type Distribution, distribution, fixedAt } from "./values/distribution_schema.ts";
 import {
@@ -68,6 +70,8 @@ const writtenSharedPrefix = section({
   seed: z.int().optional().describe("Seeds the prompts. Default: `load.base_seed`."),
   enable_multi_turn_chat: z.boolean().default(false)
     .describe("Each user carries its earlier questions and replies forward."),
+  turns_per_conversation: distribution.optional()
+    .describe("Turns in a user's session, in stages of sessions. Default 10."),
   multimodal: multimodalSection.optional()
     .describe("Media in each group's prefix, the same in all its requests."),
   num_unique_system_prompts: concurrency.optional().describe("Another name for `num_groups`."),
@@ -104,6 +108,7 @@ function foldAliases(given: WrittenPrefix, context: z.RefinementCtx): SharedPref
     output_len: length("output_len", "output_distribution"),
     ...(given.seed !== undefined && { seed: given.seed }),
     enable_multi_turn_chat: given.enable_multi_turn_chat,
+    ...(given.turns_per_conversation && { turns_per_conversation: given.turns_per_conversation }),
     ...(given.multimodal && { multimodal: given.multimodal }),
   };
 }
@@ -125,7 +130,7 @@ const conversationSection = section({
 });
 
 export const dataSection = section({
-  type: z.enum([...GENERATED_TYPES, ...DATASET_TYPES]).optional().describe(
+  type: z.enum([...GENERATED_TYPES, ...DATASET_TYPES, ...AGENT_TRACE_TYPES]).optional().describe(
     "Where prompts come from. Default: what the other keys imply (`file` for a `path`, `random` for lengths or a trace), else `mock`. `requests` sends the recorded bodies in `path` as they are.",
   ),
   path: inputPath.optional().describe(
@@ -181,6 +186,8 @@ export const dataSection = section({
   shared_prefix: sharedPrefixSection.optional().describe("Settings of type `shared_prefix`."),
   conversation_replay: conversationSection.optional()
     .describe("Settings of type `conversation_replay`."),
+  weka_trace_replay: wekaSection.optional()
+    .describe("Settings of type [`weka_trace_replay`](agent-traces.md)."),
   visionarena: visionArenaSection.optional().describe("Settings of type `visionarena`."),
 });
 
@@ -191,6 +198,8 @@ function impliedType(data: WrittenData, traced: boolean): Data["type"] {
   if (data.path) return "file";
   if (data.shared_prefix) return "shared_prefix";
   if (data.conversation_replay) return "conversation_replay";
+  const recorded = AGENT_TRACE_TYPES.find((type) => data[type]);
+  if (recorded) return recorded;
   if (data.corpus_file_path) return "synthetic";
   return traced || data.trace || data.input_distribution || data.output_distribution
     ? "random"

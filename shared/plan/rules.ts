@@ -1,6 +1,7 @@
 import { sumOf } from "../collections.ts";
 import { conversationsNeeded, movesLoad, peakLoads } from "../load/region_shares.ts";
 import type { GoodputKey } from "../metrics/catalog.ts";
+import { agentTraceProblems } from "./agent_traces/rules.ts";
 import { DATASET_TYPES, USUAL_DATASETS } from "./data_section.ts";
 import { replayProblems } from "./replay_rules.ts";
 import type { Distribution } from "./values/distribution_schema.ts";
@@ -169,8 +170,8 @@ function* dataProblems(plan: Plan): Problems {
 function drawnDistributions({ data }: Plan): [string, Distribution | undefined, boolean][] {
   const { shared_prefix: prefix, conversation_replay: talk } = data;
   if (data.type === "shared_prefix" && prefix) {
-    return (["system_prompt_len", "question_len", "output_len"] as const)
-      .map((name) => [`shared_prefix.${name}`, prefix[name], name !== "output_len"]);
+    return (["system_prompt_len", "question_len", "output_len", "turns_per_conversation"] as const)
+      .map((name, index) => [`shared_prefix.${name}`, prefix[name], index < 2]);
   }
   if (data.type === "conversation_replay" && talk) {
     const optional = ["dynamic_system_prompt_len", "tool_call_latency_sec"] as const;
@@ -271,5 +272,6 @@ export function conflictsIn(plan: Plan): Problem[] {
     thresholdProblems,
     poolingProblems,
     replayProblems,
+    agentTraceProblems,
   ].flatMap((rule) => [...rule(plan)]);
 }

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { withStaticModel } from "./agent_traces/rules.ts";
 import { completeData } from "./data_section.ts";
 import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
 import { complain } from "./values/fields.ts";
@@ -20,7 +21,7 @@ function complete(written: WrittenPlan, context: z.RefinementCtx): Plan {
     load,
   });
   for (const { path, message } of conflictsIn(plan)) complain(context, path, message);
-  return plan;
+  return withStaticModel(plan);
 }
 
 export const planSchema: z.ZodType<Plan> = writtenPlan.transform(complete);

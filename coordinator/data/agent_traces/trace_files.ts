@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { InputError } from "../../../shared/errors.ts";
 import type { CommonTraceKeys } from "../../../shared/plan/agent_traces/common_keys.ts";
 import { filesIn } from "../../io/folder.ts";
 import { fileError, statOrNull } from "../../io/text_file.ts";
@@ -35,8 +36,15 @@ async function folderTraces(folder: string): Promise<DatasetFiles> {
   throw fileError(folder, null, `has no .json, .jsonl or .parquet file (found: ${found}).`);
 }
 
-/** The files that hold a plan's traces, each named as a message should name it. */
-export async function traceFiles(keys: CommonTraceKeys, hub: HubOptions): Promise<DatasetFiles> {
+/**
+ * The files that hold a plan's traces, each named as a message should name it. A dataset
+ * on the Hub that has the file `usual` is read from that, unless the plan chooses a part of it.
+ */
+export async function traceFiles(
+  keys: CommonTraceKeys,
+  hub: HubOptions,
+  usual?: string,
+): Promise<DatasetFiles> {
   const { trace_files: paths, trace_directory: folder, hf_dataset_path: dataset } = keys;
   if (folder !== undefined) return await folderTraces(folder);
   if (paths) {
@@ -52,6 +60,13 @@ export async function traceFiles(keys: CommonTraceKeys, hub: HubOptions): Promis
     typeof dataset === "string" ? { path: dataset } : dataset!;
   const path = `hf://datasets/${id}${revision ? `@${revision.replaceAll("/", "%2F")}` : ""}`;
   const files = patterns === undefined ? undefined : [patterns].flat();
+  if (usual !== undefined && (subset ?? split ?? files) === undefined) {
+    try {
+      return { name: path, files: await onHub({ path: `${path}/${usual}` }, hub) };
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+    }
+  }
   return { name: path, files: await onHub({ path, subset, split, files }, hub) };
 }
 

@@ -52,8 +52,8 @@ export class TraceReader {
   }
 
   /** Every object in order. A file of the Hub is downloaded when reading gets to it. */
-  async *records(): AsyncGenerator<TraceRecord> {
-    const { name, files } = await traceFiles(this.#keys, this.#hub);
+  async *records(usualOnHub?: string): AsyncGenerator<TraceRecord> {
+    const { name, files } = await traceFiles(this.#keys, this.#hub, usualOnHub);
     this.name = name;
     for (const { name: file, fetch } of files) {
       for await (const record of this.#recordsIn(await fetch())) {

@@ -16,6 +16,8 @@ export interface SessionCorpus {
   readonly warnings: readonly Warning[];
   /** Any ordinal below `count`, in any order and more than once, but one call at a time. */
   read(ordinal: number): Promise<Session>;
+  /** Warns of requests that are too long for the servers, or refuses them with an InputError. */
+  checkFit?(contextLimit: number | null): Warning[];
   close(): Promise<void> | void;
 }
 

@@ -9,10 +9,10 @@ import { type Offsets, TimestampColumn, type Units } from "./timestamp_column.ts
 const MAX_SESSIONS = 5_000_000;
 const NO_ROW = -1;
 
-function delayOf(value: unknown): number {
+export function delayOf(value: unknown, key = "delay", unit = "milliseconds"): number {
   const delay = typeof value === "string" ? Number(value.replace(/,(?!\d{3}\b)/, ".")) : value;
   if (typeof delay === "number" && delay >= 0 && delay < Infinity) return delay;
-  throw new BadRecord(`delay is ${shown(value)}; write a number of milliseconds in digits alone`);
+  throw new BadRecord(`${key} is ${shown(value)}; write a number of ${unit} in digits alone`);
 }
 
 /** Collects when each row arrives: at its timestamp, or a delay after its session's previous turn. */
@@ -71,6 +71,7 @@ export class ArrivalColumn {
         "A row without a timestamp is sent its delay after its session's previous turn was due, " +
           "or after the start if it is the first. It does not wait for that turn's reply, or " +
           "carry its history",
+        "To have it wait, use load.type trace_session_replay.",
       ));
     }
     return { ...stamped, at };

@@ -7,6 +7,16 @@ import { NumberColumn } from "./number_column.ts";
 const MAX_BLOCK_IDS = 50_000_000;
 const USUAL_SIZES = Array.from({ length: 14 }, (_, power) => 2 ** power);
 
+export function blockIdsIn(value: unknown, key: string): number[] {
+  const ids = isBlank(value) ? [] : embeddedJson(value);
+  if (!Array.isArray(ids)) throw new BadRecord(`${key} is ${shown(ids)}, not a list`);
+  return ids.every(Number.isInteger) ? ids : ids.map((id) => {
+    const number = typeof id === "string" && /^\d+$/.test(id) ? Number(id) : id;
+    if (Number.isInteger(number)) return number;
+    throw new BadRecord(`${key} holds ${shown(id)}, not a whole number`);
+  });
+}
+
 /** Collects a trace's `hash_ids`, and finds which of the possible block sizes every row fits. */
 export class BlockColumn {
   readonly #ids = new NumberColumn(Float64Array);
@@ -24,20 +34,13 @@ export class BlockColumn {
   }
 
   add(value: unknown, inputTokens: number): void {
-    const ids = isBlank(value) ? [] : embeddedJson(value);
-    if (!Array.isArray(ids)) throw new BadRecord(`hash_ids is ${shown(ids)}, not a list`);
+    const ids = blockIdsIn(value, "hash_ids");
     if (ids.length > 0) this.#narrow(ids.length, inputTokens);
     if (this.#ids.length + ids.length > MAX_BLOCK_IDS) {
       const limit = MAX_BLOCK_IDS.toLocaleString("en-US");
       throw new BadRecord(`the trace is over the limit of ${limit} hash_ids; keep the rows above`);
     }
-    for (const id of ids) {
-      const number = typeof id === "string" && /^\d+$/.test(id) ? Number(id) : id;
-      if (!Number.isInteger(number)) {
-        throw new BadRecord(`hash_ids holds ${shown(id)}, not a whole number`);
-      }
-      this.#ids.push(number);
-    }
+    for (const id of ids) this.#ids.push(id);
     this.#ends.push(this.#ids.length);
   }
 

@@ -56,7 +56,7 @@ export function layoutOf(columns: readonly string[]): Layout | undefined {
 
 export const TABLE: TableShape = {
   isHeader: (cells: string[]): boolean => layoutOf(cells) !== undefined,
-  timeColumns: [...TIME_NAMES, "delay"],
+  timeColumns: [...TIME_NAMES, "delay", "elapsedtime"],
   impliedHeader: (cells: string[]): string[] | null =>
     /^\d{4}-\d\d-\d\d[^|]+\|\d+\|\d+$/.test(cells.join("|"))
       ? ["TIMESTAMP", "ContextTokens", "GeneratedTokens"]
@@ -67,9 +67,11 @@ export const TABLE: TableShape = {
 };
 
 type Role = "time" | "delay" | "session" | "input" | "output" | "blocks" | "images";
+/** What makes sessions of rows. Unlike `session`, which times delays, every layout may have these. */
+type Link = "turnOf" | "chat" | "parent" | "elapsed";
 
 /** The keys under which a row has each of its parts, as the file spells them. */
-export type Columns = Partial<Record<Role, string>> & {
+export type Columns = Partial<Record<Role | Link, string>> & {
   readonly all: readonly string[];
   readonly texts: readonly string[];
   readonly bodies: readonly string[];
@@ -87,6 +89,10 @@ function columnsOf(all: string[], layout: Layout): Columns {
     images: key("NumImages"),
     ...layout.blockTokens !== null &&
       { blocks: key("hash_ids"), delay: key("delay"), session: key("session_id") },
+    turnOf: key("session_id"),
+    chat: key("chat_id"),
+    parent: key("parent_chat_id"),
+    elapsed: key("Elapsed time"),
     texts: keys(TEXT_NAMES),
     bodies: keys(BODY_NAMES),
   };

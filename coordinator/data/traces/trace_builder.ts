@@ -20,6 +20,11 @@ import { NumberColumn } from "./number_column.ts";
 
 export type TraceFile = Omit<TraceSection, "speed">;
 
+/** Is shown each row, also one that is left out as failed, to find the sessions among them. */
+export interface TurnObserver {
+  add(row: Fields, columns: Columns, line: number, isFailed: boolean): void;
+}
+
 /** What a plan takes from a trace. */
 export interface TraceUse {
   readonly times: boolean;
@@ -29,6 +34,7 @@ export interface TraceUse {
   readonly ignoresOutputs?: boolean;
   /** With `prompts: "none"`: they are "rows" after all if the first has text or lacks an output. */
   readonly takesPartialRows?: boolean;
+  readonly turns?: TurnObserver;
 }
 
 /** Which of a dataset's records belongs to each arrival. */
@@ -44,6 +50,8 @@ export interface ReadTrace {
   /** Set where the plan's prompts are those of its rows. */
   readonly givesPrompts?: boolean;
   readonly places: Places;
+  /** For each of the trace's rows, its number in the file's order; null if that is the same. */
+  readonly order?: Uint32Array | null;
   readonly reading: TraceReading;
   /** `data.output_distribution` has rows to apply to. */
   readonly lacksOutputs: boolean;
@@ -66,6 +74,11 @@ function isPartial(row: Fields, columns: Columns): boolean {
     (!isBlank(cell(row, columns.input)) && isBlank(cell(row, columns.output)));
 }
 
+function isTurn(row: Fields, { turnOf, parent }: Columns): boolean {
+  if (!isBlank(cell(row, turnOf))) return true;
+  return !isBlank(cell(row, parent)) && !(Number(cell(row, parent)) < 0);
+}
+
 /** The rows in order of time; null if they are in it already. */
 export function orderOf(at: Float64Array): Uint32Array | null {
   if (at.every((time, row) => row === 0 || time >= at[row - 1]!)) return null;
@@ -85,6 +98,7 @@ export class TraceBuilder {
   readonly #blocks: BlockColumn;
   readonly #failed = new NotedRows();
   readonly #withImages = new NotedRows();
+  readonly #turns = new NotedRows();
   readonly #withText = new NotedRows();
   readonly #withoutOutput = new NotedRows();
   /** The first few different sets of columns, and the first column that held a prompt. */
@@ -130,10 +144,13 @@ export class TraceBuilder {
     const output = hasOwn || this.#use.ignoresOutputs ? null : lengthIn(row, columns.output);
     const isGenerated = prompts === "rows" && input !== null;
     const place = isGenerated ? -1 : this.#records++;
+    this.#use.turns?.add(row, columns, line, input === 0 || output === 0);
     if (input === 0 || output === 0) return this.#failed.add(line);
     if (prompts === "rows" && !hasOwn) this.#requireLengths(input, output, line);
-    this.#isTimed ??= this.#use.times || (columns.time ?? columns.delay) !== undefined;
+    this.#isTimed ??= this.#use.times ||
+      (columns.time ?? columns.delay ?? (this.#use.turns && columns.session)) !== undefined;
     if (this.#isTimed) this.#arrivals.add(row, columns, line);
+    if (this.#use.times && isTurn(row, columns)) this.#turns.add(line);
     this.#inputTokens.push(input ?? 0);
     this.#outputTokens.push(output ?? 0);
     this.#places.push(place);
@@ -185,6 +202,7 @@ export class TraceBuilder {
     const isPlain = this.#records === 0 || (order === null && places.every((it, at) => it === at));
     return {
       trace,
+      order,
       givesPrompts: this.#use.prompts === "rows",
       places: { records: this.#records, ofIndex: isPlain ? null : sorted(places) },
       reading: {
@@ -260,6 +278,11 @@ export class TraceBuilder {
       ...this.#failed.warnings(
         "trace_rows_skipped",
         "Requests that the trace records as failed (0 input or output tokens) are left out",
+      ),
+      ...this.#arrivals.usesDelays ? [] : this.#turns.warnings(
+        "trace_turns_timed",
+        "Turns of sessions keep their recorded times, and do not wait for the reply before them",
+        "To have them wait, give the file as data.trace with load.type trace_session_replay.",
       ),
       ...prompts !== "rows" ? [] : this.#withImages.warnings(
         "trace_images_ignored",

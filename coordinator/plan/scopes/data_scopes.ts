@@ -1,3 +1,4 @@
+import { runsSessions } from "../../../shared/plan/load_section.ts";
 import { takesMessages } from "../../../shared/plan/values/apis.ts";
 import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import {
@@ -93,7 +94,7 @@ export const DATA_SCOPES: readonly Scope[] = [
   },
   {
     keys: ["data.input_distribution", "data.output_distribution"],
-    rule: "`shared_prefix` and `conversation_replay` take their lengths from their own sections",
+    rule: "`shared_prefix`, `conversation_replay` and agent traces have lengths of their own",
     applies: (plan) => isRandom(plan) || readsDataset(plan),
   },
   {
@@ -111,8 +112,9 @@ export const DATA_SCOPES: readonly Scope[] = [
   },
   {
     keys: ["data.trace.time_unit"],
-    rule: "only the trace whose arrivals `trace_replay` follows is timed",
-    applies: ({ load, data }) => load.trace?.file === data.trace?.file,
+    rule:
+      "only the trace whose arrivals `trace_replay` follows, or whose sessions are run, is timed",
+    applies: ({ load, data }) => runsSessions(load) || load.trace?.file === data.trace?.file,
   },
   {
     keys: ["load.trace.block_size"],

@@ -1,11 +1,13 @@
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { openTraceSessions } from "../../data/sessions/blocks/trace_sessions.ts";
+import { openWekaCorpus } from "../../data/sessions/blocks/weka_corpus.ts";
 import type {
   CorpusOpener,
   CorpusOptions,
   SessionCorpus,
 } from "../../data/sessions/session_corpus.ts";
 
-const OPENERS: readonly CorpusOpener[] = [];
+const OPENERS: readonly CorpusOpener[] = [openWekaCorpus, openTraceSessions];
 
 /** Null where the data holds no sessions, so that each of its requests is a session by itself. */
 export async function openSessionCorpus(

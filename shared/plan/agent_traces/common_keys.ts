@@ -15,6 +15,11 @@ import {
 } from "../values/fields.ts";
 import { marked } from "../values/marks.ts";
 
+/** Each has its keys in the section of its name. */
+export const AGENT_TRACE_TYPES = ["weka_trace_replay"] as const;
+
+export const USUAL_MAX_WAIT_MS = 15_000;
+
 const filter = plainText.superRefine((source: string, context: z.RefinementCtx): void => {
   if (/^\s*lambda\b[\s\w,]*:/.test(source)) {
     const example = "benchmark == 'gsm8k' && length(spans) < `20`";
@@ -58,7 +63,7 @@ export const COMMON_TRACE_KEYS = {
     .describe("The model to ask for each recorded one. Any other becomes `server.model_name`."),
   default_max_tokens: tokenCount.default(1000)
     .describe("Output tokens of a request whose trace records none."),
-  max_wait_ms: z.int().min(0).max(LIMITS.seconds * 1000).default(15_000)
+  max_wait_ms: z.int().min(0).max(LIMITS.seconds * 1000).default(USUAL_MAX_WAIT_MS)
     .describe("The longest pause before a request, in milliseconds."),
   inject_random_session_id: z.boolean().default(false)
     .describe("Give every session text of its own, so that no two share a cached prefix."),
