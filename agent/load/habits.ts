@@ -5,6 +5,9 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import type { Reply } from "../api/target.ts";
 import type { Request } from "./request.ts";
 
+/** Lets a call's position share one key of the draw with the stage. */
+const MOST_STAGES = 2 ** 32;
+
 /**
  * Which of a stage's users hang up, and which arrive on a new connection. Each is a draw of its own
  * from the seed and the index, so it falls in step with no stripe, adapter or other habit.
@@ -14,15 +17,19 @@ export class Habits {
 
   constructor(private readonly load: Plan["load"], private readonly stage: number) {}
 
-  giveTo(request: Request): void {
+  /** `call` is its position in its session. */
+  giveTo(request: Request, call = 0): void {
     const { abandon, new_connection_share: share = 0 } = this.load;
     const { index } = request;
-    if (abandon && this.#draw(PURPOSE.abandon, index) < abandon.share) request.abandon = abandon;
-    request.newConnection = share > 0 && this.#draw(PURPOSE.newConnection, index) < share;
+    if (abandon && this.#draw(PURPOSE.abandon, index, call) < abandon.share) {
+      request.abandon = abandon;
+    }
+    request.newConnection = share > 0 && this.#draw(PURPOSE.newConnection, index, call) < share;
   }
 
-  #draw(purpose: number, index: number): number {
-    return this.#random.reseed(this.load.base_seed, purpose, this.stage, index).uniform();
+  #draw(purpose: number, index: number, call: number): number {
+    const stage = this.stage + call * MOST_STAGES;
+    return this.#random.reseed(this.load.base_seed, purpose, stage, index).uniform();
   }
 }
 

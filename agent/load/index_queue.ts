@@ -1,6 +1,7 @@
 import {
   carve,
   countBelow,
+  cutAfter,
   ENDLESS,
   type Stripe,
   stripesBelow,
@@ -9,7 +10,13 @@ import {
 
 /** The indices of a set of stripes, in ascending order: a heap on each stripe's next index. */
 export class IndexQueue {
+  /** Grows with every change but `advance`. */
+  revision = 0;
   #heap: Stripe[] = [];
+
+  get stripes(): readonly Stripe[] {
+    return this.#heap;
+  }
 
   /** Undefined once empty. */
   get next(): number | undefined {
@@ -20,12 +27,19 @@ export class IndexQueue {
     return countBelow(this.#heap, ENDLESS);
   }
 
+  has(index: number): boolean {
+    return this.#heap.some(({ first, step, end }) =>
+      index >= first && index < end && (index - first) % step === 0
+    );
+  }
+
   add(stripes: readonly Stripe[]): void {
     this.#heap.push(...stripes);
     this.keepBelow(Infinity);
   }
 
   keepBelow(cut: number): void {
+    this.revision++;
     // A sorted array is a valid heap.
     this.#heap = stripesBelow(this.#heap, cut).sort((a, b) => a.first - b.first);
   }
@@ -40,11 +54,7 @@ export class IndexQueue {
 
   /** Removes and returns the highest `count` indices. */
   takeLast(count: number): Stripe[] {
-    const kept = this.size - count;
-    let cut = 0;
-    for (let step = ENDLESS; step >= 1; step /= 2) {
-      if (countBelow(this.#heap, cut + step) <= kept) cut += step;
-    }
+    const cut = cutAfter(this.#heap, this.size - count);
     const taken = stripesFrom(this.#heap, cut);
     this.keepBelow(cut);
     return taken;

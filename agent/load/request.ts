@@ -19,10 +19,10 @@ export class Request implements Call, Sent {
     readonly prompt: Prompt,
     readonly adapter: string | null,
     readonly dueAt: number | null,
-    readonly stage: Owner,
+    readonly owner: Owner,
   ) {}
 
   onReply(reply: Reply): void {
-    this.stage.finish(this, reply);
+    this.owner.finish(this, reply);
   }
 }

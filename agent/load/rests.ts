@@ -1,7 +1,16 @@
 import type { Clock } from "../../shared/clock.ts";
 import type { Reply } from "../api/target.ts";
 import { believedPromptTokens } from "../measure/usage.ts";
-import type { Prompt } from "../prompts/prompt_source.ts";
+import type { Prompt, TurnReply } from "../prompts/prompt_source.ts";
+
+/** The least that a slot stays empty after its request found no socket. */
+export const SOCKETLESS_REST_MS = 100;
+
+export function turnReplyOf(prompt: Prompt, reply: Reply, outputTokens: number): TurnReply {
+  const { text, otherText, callEvents, chunks } = reply;
+  const promptTokens = believedPromptTokens(prompt, reply);
+  return { text: text ?? "", otherText, callEvents, chunks, outputTokens, promptTokens };
+}
 
 /** Users between a reply and their next request: in a turn's pause, or backing off from an error. */
 export class Rests {
@@ -23,13 +32,11 @@ export class Rests {
   afterSuccess(prompt: Prompt, reply: Reply, outputTokens: number): void {
     const { turn } = prompt;
     if (turn === null) return;
-    const { text, otherText, chunks } = reply;
-    const promptTokens = believedPromptTokens(prompt, reply);
-    const said = { text: text ?? "", otherText, chunks, outputTokens, promptTokens };
+    const said = turnReplyOf(prompt, reply, outputTokens);
     this.#rest(turn.pauseMs, () => turn.finish(said));
   }
 
-  withoutReply({ turn }: Prompt, backOffMs: number): void {
+  withoutReply({ turn }: Pick<Prompt, "turn">, backOffMs: number): void {
     this.#rest(backOffMs, () => turn?.finish(null));
   }
 

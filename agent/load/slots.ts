@@ -1,6 +1,10 @@
-import type { Users } from "./stage_context.ts";
+/** What takes up slots: the requests or sessions under way, and the users who rest. */
+interface Users {
+  readonly inFlight: number;
+  readonly rests: { readonly count: number };
+}
 
-/** The requests that one stage lets an agent have in flight, those of earlier stages included. */
+/** The requests or sessions that one stage lets an agent have in flight, those of earlier stages included. */
 export class Slots {
   readonly #users: Users;
   readonly #isClosedLoop: boolean;
@@ -17,6 +21,10 @@ export class Slots {
   get free(): number {
     const { inFlight, rests } = this.#users;
     return this.#total - inFlight - (this.#isClosedLoop ? rests.count : 0);
+  }
+
+  get total(): number {
+    return this.#total;
   }
 
   get isInDebt(): boolean {

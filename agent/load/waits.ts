@@ -22,6 +22,15 @@ export class Waits {
     return this.#isAtCap;
   }
 
+  /** What the last wait was for, and when it ended. */
+  get cap(): Cap | null {
+    return this.#cap;
+  }
+
+  get freeAt(): number {
+    return this.#freeAt;
+  }
+
   /** How overdue a request is, less any wait at a cap. */
   ownLateness(dueAt: number, now: number): number {
     return this.#isAtCap ? 0 : now - Math.max(dueAt, this.#freeAt);

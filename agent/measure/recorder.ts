@@ -11,6 +11,7 @@ import {
   type BatchResult,
   type StageOrder,
 } from "../../shared/protocol/messages.ts";
+import type { SessionRecord } from "../../shared/sessions/session_record.ts";
 import type { Reply } from "../api/target.ts";
 import { ByteBuffer } from "../http/bytes.ts";
 import { ReplyHeaders } from "../http/reply_headers.ts";
@@ -25,12 +26,20 @@ import { recordAbandoned, recordFailedUser } from "./user_counts.ts";
 
 const LAG_SAMPLE_MS = 10;
 const RECORD_BYTES_PER_DELTA = 500_000;
+const SESSIONS_PER_DELTA = 5000;
+const SESSION_COUNTERS = {
+  succeeded: "sessions_succeeded",
+  failed: "sessions_failed",
+  cancelled: "sessions_cancelled",
+} as const;
 const UNUSABLE_ROW = "Unusable Row";
 
 /** Why a request was cancelled before the grace for it had run out. */
 export type Cut = "cut_by_stop" | "cut_by_leaving" | "cut_by_outage";
 /** The limit of the plan at which due requests wait. */
-export type Cap = "held_for_slot" | "held_for_conversation";
+export type Cap = "held_for_slot" | "held_for_conversation" | "sessions_held";
+/** What a session counts as that was ended before its last call, unless the run was stopped. */
+export type SessionCut = "sessions_cut_by_end" | "sessions_cut_by_leaving" | "held_for_outage";
 
 export interface RecorderOptions {
   readonly plan: Plan;
@@ -67,7 +76,7 @@ export class Recorder {
   readonly #spans: ServiceSpans;
   /** The stage's mean gap between arrivals; 0 unless it is steady. */
   readonly #gapMs: number;
-  /** 0 unless it has a rate. */
+  /** 0 unless it has a rate of requests. */
   readonly #quarterMs: number;
   readonly #runStartAt: number;
   #second = 0;
@@ -77,6 +86,7 @@ export class Recorder {
   #records: PackedRecord[] = [];
   readonly #bodies = new ByteBuffer();
   #results: BatchResult[] = [];
+  readonly #sessions: SessionRecord[] = [];
 
   constructor(order: StageOrder, options: RecorderOptions, run: RunMeasures) {
     this.order = order;
@@ -89,7 +99,10 @@ export class Recorder {
     const { shape } = order;
     const isSteady = shape.kind === "rate" && shape.rate > 0 && shape.rate === shape.end_rate;
     this.#gapMs = isSteady ? 1000 / shape.rate : 0;
-    this.#quarterMs = shape.kind === "rate" ? 1000 * shape.duration / QUARTERS : 0;
+    // A session's prompts grow, so a rising wait there is no sign of a queue.
+    this.#quarterMs = shape.kind === "rate" && !shape.sessions
+      ? 1000 * shape.duration / QUARTERS
+      : 0;
     this.#runStartAt = order.startAt - order.runOffsetMs;
     this.#spans = new ServiceSpans(order.startAt);
     this.#moments = new Moments(options.plan, this.#runStartAt);
@@ -178,9 +191,36 @@ export class Recorder {
     return outputTokens;
   }
 
+  sessionStarted(adapter: string | null, isReused: boolean, now: number): void {
+    if (now >= this.#secondEndsAt) this.#closeSecond(now);
+    const { counters, spans } = this.#tallies.of(adapter, null);
+    counters.sessions_started++;
+    if (isReused) counters.sessions_reused++;
+    widen(spans.sessions, now - this.#runStartAt, now - this.#runStartAt);
+  }
+
+  sessionEnded(adapter: string | null, record: SessionRecord, cut: SessionCut | null): void {
+    const { counters, histograms } = this.#tallies.of(adapter, null);
+    const { outcome, startMs, endMs } = record;
+    counters[SESSION_COUNTERS[outcome]]++;
+    if (outcome === "succeeded") recordMs(histograms.session_duration, endMs - startMs);
+    if (outcome === "cancelled" && cut !== null) counters[cut]++;
+    if (outcome === "cancelled" && cut === "sessions_cut_by_end") {
+      recordMs(histograms.cut_session_age, endMs - startMs);
+    }
+    if (this.#sessions.push(record) >= SESSIONS_PER_DELTA) this.#flush(null);
+  }
+
   /** Tells why requests had to wait, or were not made. */
   count(
-    why: Cap | "held_for_outage" | "times_left_empty" | "rows_late",
+    why:
+      | Cap
+      | "held_for_outage"
+      | "times_left_empty"
+      | "rows_late"
+      | "sessions_late"
+      | "calls_skipped"
+      | "calls_unsent",
     adapter: string | null,
     requests: number,
   ): void {
@@ -288,6 +328,7 @@ export class Recorder {
       records: this.#records,
       ...this.#records.length > 0 && { bodies: this.#bodies.view() },
       results: this.#results,
+      ...this.#sessions.length > 0 && { sessions: this.#sessions.splice(0) },
     });
     this.#records = [];
     this.#results = [];

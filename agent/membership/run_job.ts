@@ -3,6 +3,7 @@ import type { Asset } from "../../shared/content/media.ts";
 import type { Tokenizer } from "../../shared/content/tokenizer.ts";
 import { type Trace, traceOfColumns } from "../../shared/content/trace.ts";
 import { InputError, messageOf } from "../../shared/errors.ts";
+import { runsSessions } from "../../shared/plan/load_section.ts";
 import { sendsRecorded } from "../../shared/plan/replay_rules.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -10,12 +11,14 @@ import { CALLS, type Method, type Params, type Result } from "../../shared/proto
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import type { Timestamps } from "../../shared/protocol/timestamps.ts";
 import { clip, redact } from "../../shared/text.ts";
+import { StageSessions } from "../sessions/stage_sessions.ts";
+import type { SessionSource } from "../prompts/session_prompts.ts";
 import type { CaptureOptions, ServerCounter, Target } from "../api/target.ts";
 import { Endpoints } from "../failover/endpoints.ts";
 import { clocksFor } from "../clocks/clocks.ts";
 import type { PreparedLoad } from "../load/stage_context.ts";
 import { Recorders } from "../measure/recorders.ts";
-import type { PromptContext, PromptSource } from "../prompts/prompt_source.ts";
+import type { PromptContext } from "../prompts/prompt_source.ts";
 import { rehearse } from "../rehearsal/rehearse.ts";
 import { NO_CALIBRATION, RecordedPrompts } from "../replay/recorded_prompts.ts";
 import { fingerprintOf } from "../tokens/fingerprint.ts";
@@ -33,7 +36,8 @@ type Answers = {
 };
 
 interface Prepared extends PreparedLoad {
-  readonly prompts: PromptSource;
+  readonly prompts: SessionSource;
+  readonly sessions: StageSessions;
   readonly target: Target;
   readonly timestamps: Timestamps;
 }
@@ -49,7 +53,7 @@ function required<Value>(value: Value | null, call: Method): Value {
 
 function captureOptionsFor(plan: Plan): CaptureOptions {
   return {
-    keepText: plan.load.type === "batch" || conversationCount(plan) > 0,
+    keepText: plan.load.type === "batch" || conversationCount(plan) > 0 || runsSessions(plan.load),
     capture: plan.report.request_lifecycle.per_request || plan.load.circuit_breakers.length > 0,
   };
 }
@@ -131,6 +135,15 @@ export class RunJob implements Job {
     },
     return_rows: (count) => this.#prepared.prompts.returnRows(count),
     samples: (count) => this.#prepared.prompts.samples(count),
+    pin_sessions: (params) => this.#prepared.sessions.pin(params).then(() => null),
+    session_samples: (dealt) => {
+      const { sessions, sampleOf } = this.#prepared.prompts;
+      return Promise.all(
+        dealt.map(async ({ key, session }) =>
+          sampleOf!((await sessions!.open(session, { stage: 0, ...key })).prompt(0))
+        ),
+      );
+    },
     connect_ahead: (count) => this.#prepareStage(count).then(() => null),
     batch_rows: async (rows) => {
       const { prompts, outcome } = await this.#prepared.prompts.prepareRows(
@@ -203,7 +216,7 @@ export class RunJob implements Job {
     const { plan } = endpoints.home;
     await endpoints.reach(params);
     const context = this.#context(params.server, endpoints.counter(params));
-    const prompts = sendsRecorded(plan)
+    const prompts: SessionSource = sendsRecorded(plan)
       ? new RecordedPrompts(context)
       : await createPromptSource(context, params.calibration);
     const choice = await endpoints.chooseTimestamps();
@@ -223,7 +236,17 @@ export class RunJob implements Job {
       onConnect: (connectMs, tlsMs) => recorders.connected(connectMs, tlsMs),
     });
     this.load?.target.close();
-    this.load = { plan, trace: this.#trace, prompts, target, recorders, pacingClock, timestamps };
+    const sessions = new StageSessions(prompts.sessions);
+    this.load = {
+      plan,
+      trace: this.#trace,
+      prompts,
+      sessions,
+      target,
+      recorders,
+      pacingClock,
+      timestamps,
+    };
     return { transport: target.transport, ...choice, warnings: await target.findAddresses() };
   }
 

@@ -1,16 +1,9 @@
-import type { Session } from "../../shared/sessions/session.ts";
-import type { Prompt, TurnReply } from "./prompt_source.ts";
+import type { PromptSample } from "../../shared/protocol/preparation.ts";
+import type { DealtSession, Session } from "../../shared/sessions/session.ts";
+import type { Prompt, PromptSource, TurnReply } from "./prompt_source.ts";
 
 /** Tells one playing of a session from every other of the run. */
-export interface SessionKey {
-  readonly stage: number;
-  readonly index: number;
-  /** Its place in the corpus, and how often the run had been through the corpus before. */
-  readonly ordinal: number;
-  readonly pass: number;
-  /** For `Prompt.session`: unique to the seed, the stage, the workload and the index. */
-  readonly name: string;
-}
+export type SessionKey = DealtSession["key"] & { readonly stage: number };
 
 /** The prompts of one session. A call is named by its position. Both methods are on the hot path. */
 export interface OpenSession {
@@ -23,4 +16,11 @@ export interface OpenSession {
 export interface SessionPrompts {
   /** Called ahead of the session's start, which may never come. It may tokenize, and yields as it does. */
   open(session: Session, key: SessionKey): Promise<OpenSession>;
+}
+
+/** A source that can also play the sessions that it is dealt. */
+export interface SessionSource extends PromptSource {
+  readonly sessions?: SessionPrompts;
+  /** Describes one of their prompts, for `coordinator check`. */
+  sampleOf?(prompt: Prompt): Promise<PromptSample>;
 }

@@ -3,6 +3,7 @@ import { readOptions } from "../../shared/content/forms/read_options.ts";
 import { type ChatMessage, piecesOf } from "../../shared/content/request.ts";
 import { RunError } from "../../shared/errors.ts";
 import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
+import { runsSessions } from "../../shared/plan/load_section.ts";
 import { readsDataset } from "../../shared/plan/rules.ts";
 import type { Calibration, PromptSample } from "../../shared/protocol/preparation.ts";
 import { APIS } from "../api/registry.ts";
@@ -11,7 +12,8 @@ import { Prices } from "../media/prices.ts";
 import { type CalibrationData, calibrationDataSchema } from "../prompts/calibration_data.ts";
 import { chatEnvelope, textEnvelope } from "../prompts/envelope.ts";
 import { fieldsOf } from "../prompts/parts.ts";
-import type { Prompt, PromptContext, PromptSource } from "../prompts/prompt_source.ts";
+import type { Prompt, PromptContext } from "../prompts/prompt_source.ts";
+import type { SessionSource } from "../prompts/session_prompts.ts";
 import { WordPool } from "../prompts/word_pool.ts";
 import type { Workload, WorkloadContext } from "../prompts/workload.ts";
 import { excerptOf } from "../tokens/excerpt.ts";
@@ -31,6 +33,7 @@ import { generatedLists, ListWriter } from "./pooled/input_lists.ts";
 import { inputTerms } from "./pooled/input_terms.ts";
 import { listSample } from "./pooled/list_sample.ts";
 import { PooledRows } from "./pooled/pooled_rows.ts";
+import { sessionPromptsOf } from "./session_sources.ts";
 import { Conversations } from "./synthetic/conversations.ts";
 import { Corpus } from "./synthetic/corpus.ts";
 import { RandomPrompts } from "./synthetic/random_prompts.ts";
@@ -178,7 +181,7 @@ async function sampleOf(
 export async function createPromptSource(
   context: PromptContext,
   calibration: Calibration,
-): Promise<PromptSource> {
+): Promise<SessionSource> {
   const { tokenizer, plan, signal } = context;
   const { data } = calibrationDataSchema.safeParse(calibration.details);
   if (data === undefined) {
@@ -216,6 +219,17 @@ export async function createPromptSource(
         Array.from({ length: wanted }, (_, index) => preview(index))
           .flatMap((prompt) => prompt ? [sampleOf(context, data, prompt)] : []),
       ),
+    ...runsSessions(plan.load) && {
+      sessions: sessionPromptsOf({
+        context,
+        workloadContext: workloadContextOf(context, calibration, data),
+        data,
+        slicer,
+        count,
+        meters: () => rowMeters(context, data, tools),
+      }),
+      sampleOf: (prompt: Prompt) => sampleOf(context, data, prompt),
+    },
     countOutput: (text) => pieces && runAtOnce(pieces.count(text)),
   };
 }

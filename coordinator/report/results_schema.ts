@@ -79,6 +79,23 @@ export const statisticsSchema = scalarsSchema.extend({
   // A report may be older than a metric.
   ...tabulate(USUAL_DISTRIBUTIONS, () => distribution.default(null)),
   ...tabulate(MEDIA_METRICS, () => distribution.optional()),
+  /** These four are present only where stages count sessions. */
+  sessions: requestsSchema.omit({ abandoned: true }).extend({
+    /** Calls that never fell due because one before them failed. They are not among `requests`. */
+    skipped_requests: count,
+  }).optional(),
+  session_details: z.object({
+    /** Cancelled sessions that the stage's time ended, and those whose agent left. */
+    cut_by_end: count,
+    cut_by_leaving: count,
+    /** Due sessions, begun or not, that waited at `concurrent_sessions`. */
+    held: count,
+    /** Those that reached their agent after their time, and those that the run had played before. */
+    late: count,
+    reused: count,
+  }).optional(),
+  session_duration: distribution.optional(),
+  cut_session_age: distribution.optional(),
   tokens: z.object({
     /** Totals over successes. */
     input: count,

@@ -64,11 +64,12 @@ function cutOf({ counters }: Tally): number {
 }
 
 /**
- * The requests that goodput is a share of. Users who would hang up are all left out: those whose
+ * The requests that goodput is a share of, with those skipped after a failure. Users who would hang up are all left out: those whose
  * request ends first are the quick ones and the refused ones, and so no fair sample.
  */
 export function owedOf({ requests, tally }: Results, { running }: Basis): number {
-  return requests.planned - cutOf(tally) - impatientOf(tally) - (running ? requests.lost : 0);
+  return requests.planned + tally.counters.calls_skipped - cutOf(tally) - impatientOf(tally) -
+    (running ? requests.lost : 0);
 }
 
 /** The good ones among those. */
@@ -87,7 +88,7 @@ export function outputTokensOf({ counters, histograms }: Tally, pools = false): 
 }
 
 export function scalarsOf(results: Results, basis: Basis): Scalars {
-  const { requests, tally } = results;
+  const { requests: { sessions: _, ...requests }, tally } = results;
   const errors = errorCountOf(results);
   const { abandoned, pooled } = tally.counters;
   const inputs = basis.pools || pooled > 0 ? tally.counters.inputs : null;
@@ -159,6 +160,22 @@ function goodOf(results: Results, basis: Basis): Statistics["good"] {
   };
 }
 
+function sessionsOf({ requests: { sessions }, tally }: Results): Partial<Statistics> {
+  if (sessions === undefined) return {};
+  const { counters } = tally;
+  return {
+    sessions: { ...sessions, skipped_requests: counters.calls_skipped },
+    session_details: {
+      cut_by_end: counters.sessions_cut_by_end,
+      cut_by_leaving: counters.sessions_cut_by_leaving,
+      held: counters.sessions_held,
+      late: counters.sessions_late,
+      reused: counters.sessions_reused,
+    },
+    ...distributionsOf(tally, ["session_duration", "cut_session_age"]),
+  };
+}
+
 export function statisticsOf(results: Results, basis: Basis, maxMessages: number): Statistics {
   const { tally } = results;
   const { counters, spans } = tally;
@@ -168,6 +185,7 @@ export function statisticsOf(results: Results, basis: Basis, maxMessages: number
     ...distributionsOf(tally, USUAL_DISTRIBUTIONS),
     ...distributionsOf(tally, MEDIA_METRICS.filter((name) => tally.histograms[name].count > 0)),
     tokens_per_sec_per_user: describeUserSpeed(tally.histograms.tpot),
+    ...sessionsOf(results),
     tokens: tokensOf(results, basis),
     streams: streamsOf(tally),
     prompts: {

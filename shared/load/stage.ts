@@ -4,6 +4,19 @@ const positive = z.number().positive();
 /** In place of the regions' own. */
 const shares = z.record(z.string(), z.number().nonnegative()).optional();
 
+const sessionTermsSchema = z.object({
+  /** Caps the open sessions of a rate. */
+  most_open: z.int().positive().nullable(),
+  /** Time ends the stage. Otherwise every session is played to its end, however long it waits. */
+  timed: z.boolean(),
+  /** Seconds after which nothing more is sent. */
+  timeout: positive.nullable(),
+});
+export type SessionTerms = z.infer<typeof sessionTermsSchema>;
+
+/** Present where the shape's rates, slots and counts are of sessions. */
+const sessions = sessionTermsSchema.optional();
+
 export const stageShapeSchema = z.discriminatedUnion("kind", [
   z.object({
     kind: z.literal("rate"),
@@ -13,6 +26,7 @@ export const stageShapeSchema = z.discriminatedUnion("kind", [
     /** The gamma shape of the gaps: 1 is Poisson, less is burstier, null is evenly spaced. */
     burstiness: positive.nullable(),
     shares,
+    sessions,
   }),
   z.object({ kind: z.literal("trace"), speed: positive }),
   z.object({
@@ -22,6 +36,7 @@ export const stageShapeSchema = z.discriminatedUnion("kind", [
     num_requests: z.int().positive().nullable(),
     duration: positive.nullable(),
     shares,
+    sessions,
   }),
   z.object({ kind: z.literal("batch"), concurrency: z.int().positive() }),
 ]);
@@ -36,4 +51,35 @@ export function isIdle(shape: StageShape): boolean {
 
 export function sharesOf(shape: StageShape): Record<string, number> | undefined {
   return "shares" in shape ? shape.shares : undefined;
+}
+
+export function sessionTermsOf(shape: StageShape): SessionTerms | undefined {
+  return "sessions" in shape ? shape.sessions : undefined;
+}
+
+/** What one index of the stage is. */
+export function unitOfStage(shape: StageShape): "session" | "request" {
+  return sessionTermsOf(shape) ? "session" : "request";
+}
+
+export function timeoutMsOf(shape: StageShape): number {
+  return (sessionTermsOf(shape)?.timeout ?? Infinity) * 1000;
+}
+
+/** For how long its indices may start; Infinity where only their count ends it. */
+export function startingMs(shape: StageShape, schedule: { durationMs: number } | null): number {
+  const seconds = shape.kind === "concurrent" ? shape.duration ?? Infinity : Infinity;
+  const ms = sessionTermsOf(shape)?.timed === false
+    ? Infinity
+    : schedule?.durationMs ?? seconds * 1000;
+  return Math.min(ms, timeoutMsOf(shape));
+}
+
+/**
+ * For how long its sessions may send. A closed loop stops while its level holds, and the last
+ * arrivals of a rate get the grace to finish in.
+ */
+export function callingMs(shape: StageShape, graceMs: number): number {
+  const schedule = shape.kind === "rate" ? { durationMs: shape.duration * 1000 + graceMs } : null;
+  return startingMs(shape, schedule);
 }

@@ -37,6 +37,28 @@ export function stripesFrom(stripes: readonly Stripe[], cut: number): Stripe[] {
     .filter(isOccupied);
 }
 
+/** The index below which exactly `count` of them lie, or past them all. */
+export function cutAfter(stripes: readonly Stripe[], count: number): number {
+  let cut = 0;
+  for (let step = ENDLESS; step >= 1; step /= 2) {
+    if (countBelow(stripes, cut + step) <= count) cut += step;
+  }
+  return cut;
+}
+
+/** In ascending order. */
+export function indicesOf(stripes: readonly Stripe[], from: number, to: number): number[] {
+  const indices: number[] = [];
+  for (const { first, step, end } of stripesFrom(stripesBelow(stripes, to), from)) {
+    for (let index = first; index < end; index += step) indices.push(index);
+  }
+  return indices.sort((a, b) => a - b);
+}
+
+export function lowestIndices(stripes: readonly Stripe[], count: number): number[] {
+  return indicesOf(stripes, 0, cutAfter(stripes, count));
+}
+
 /** The same indices as `pieces` interleaved stripes. */
 export function unravel({ first, step, end }: Stripe, pieces: number): Stripe[] {
   return Array.from({ length: pieces }, (_, piece) => (

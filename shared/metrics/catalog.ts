@@ -44,6 +44,8 @@ export interface Metric {
   readonly goal?: string;
   /** It is of media, so that other runs' reports leave it out. This is its title. */
   readonly media?: string;
+  /** It is of sessions, so that other runs' reports leave it out. */
+  readonly ofSessions?: true;
   /** It has no distribution. */
   readonly goalOnly?: true;
   /** Milliseconds, or NaN where not measured. Absent if it is not one time for each success. */
@@ -111,6 +113,10 @@ export const METRICS = {
     unit: "seconds",
     of: (it: Timing): number => it.endedAt - it.dueAt,
   },
+  /** From a session's start to its last reply's end, for those that succeeded. */
+  session_duration: { unit: "seconds", ofSessions: true },
+  /** How long sessions had lasted when their stage's time ended them. */
+  cut_session_age: { unit: "seconds", internal: "health", ofSessions: true },
   connect_time: { unit: "seconds" },
   tls_time: { unit: "seconds" },
   failed_latency: { unit: "seconds", internal: "detail" },
@@ -174,9 +180,9 @@ function namesWhere<Found extends Name>(holds: (metric: Metric) => unknown): rea
 export const DISTRIBUTIONS = namesWhere<DistributionName>((it) => !it.goalOnly);
 export const MEDIA_METRICS = namesWhere<NameWith<"media">>((it) => it.media);
 /** Those that every report has. */
-export const USUAL_DISTRIBUTIONS = namesWhere<Exclude<DistributionName, NameWith<"media">>>((it) =>
-  !it.goalOnly && !it.media
-);
+export const USUAL_DISTRIBUTIONS = namesWhere<
+  Exclude<DistributionName, NameWith<"media" | "ofSessions">>
+>((it) => !it.goalOnly && !it.media && !it.ofSessions);
 export const GOODPUT_KEYS = namesWhere<GoodputKey>((it) => it.goal);
 export const THRESHOLD_DISTRIBUTIONS = namesWhere<DistributionName>((it) =>
   !it.goalOnly && !it.internal

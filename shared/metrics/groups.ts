@@ -15,7 +15,7 @@ export const MAX_REPLICA_NAME = 100;
 export const OTHER_REPLICAS = "(other)";
 export const NO_REPLICA = "(none)";
 
-/** These are known before any reply, and so not by replica. */
+/** These are known before any reply or span several, and so not by replica. */
 export const COUNTED_AT_START = [
   "started",
   "failed_over",
@@ -24,6 +24,8 @@ export const COUNTED_AT_START = [
   "held_for_outage",
   "prompts_truncated",
   "rows_reused",
+  "calls_skipped",
+  "calls_unsent",
 ] as const;
 export const TIMED_AT_START = [
   "schedule_delay",
@@ -31,6 +33,8 @@ export const TIMED_AT_START = [
   "event_loop_lag",
   "connect_time",
   "tls_time",
+  "session_duration",
+  "cut_session_age",
 ] as const;
 
 /** As an agent reports it. Its region is the coordinator's to add. */

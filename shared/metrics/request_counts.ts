@@ -1,7 +1,12 @@
 import { sumOf, tabulate } from "../collections.ts";
 
 const KEYS = ["planned", "succeeded", "failed", "cancelled", "unsent", "lost"] as const;
-export type RequestCounts = Record<typeof KEYS[number], number>;
+
+/** What became of some requests, or of some sessions. The last five add up to the first. */
+export type Fates = Record<typeof KEYS[number], number>;
+
+/** In a stage of sessions, they come with the fates of the sessions that they belong to. */
+export type RequestCounts = Fates & { readonly sessions?: Fates };
 
 /** As a report has them: `abandoned` is part of `cancelled`. */
 export type ReportedCounts = RequestCounts & { abandoned?: number | undefined };
@@ -12,7 +17,13 @@ export function cancelledUnasked({ cancelled, abandoned = 0 }: ReportedCounts): 
 }
 
 export function sumRequests(parts: readonly { requests: RequestCounts }[]): RequestCounts {
-  return tabulate(KEYS, (key) => sumOf(parts, (part) => part.requests[key]));
+  const sumFates = (all: readonly Fates[]): Fates =>
+    tabulate(KEYS, (key) => sumOf(all, (fates) => fates[key]));
+  const sessions = parts.flatMap(({ requests }) => requests.sessions ?? []);
+  return {
+    ...sumFates(parts.map(({ requests }) => requests)),
+    ...sessions.length > 0 && { sessions: sumFates(sessions) },
+  };
 }
 
 export function sumReported(

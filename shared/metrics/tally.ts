@@ -93,6 +93,20 @@ export const COUNTERS = [
   /** Times of a trace whose own row could not be sent, and those whose row came after its time. */
   "times_left_empty",
   "rows_late",
+  "sessions_started",
+  "sessions_succeeded",
+  "sessions_failed",
+  "sessions_cancelled",
+  /** Of those, the ones that the stage's time ended, and the ones whose agent left. */
+  "sessions_cut_by_end",
+  "sessions_cut_by_leaving",
+  /** Sessions that waited at `concurrent_sessions`, that came after their time, and that were played before. */
+  "sessions_held",
+  "sessions_late",
+  "sessions_reused",
+  /** Calls that never fell due because one before them failed, and those that did but never started. */
+  "calls_skipped",
+  "calls_unsent",
   /** Successes that reported `cached_tokens`, and their sum. */
   "cache_reports",
   "cached_tokens",
@@ -122,8 +136,8 @@ const failureGroupSchema = z.object({
 const spanSchema = z.object({ first: z.number(), last: z.number() });
 export type Span = z.infer<typeof spanSchema>;
 
-/** Of all starts; from the first start to the last end; and the same over successes. */
-const SPANS = ["starts", "requests", "successes"] as const;
+/** Of all starts; from the first start to the last end; the same over successes; and of sessions' starts. */
+const SPANS = ["starts", "requests", "successes", "sessions"] as const;
 
 export const sparseTallySchema = z.object({
   counters: z.partialRecord(z.enum(COUNTERS), count),

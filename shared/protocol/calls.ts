@@ -4,6 +4,7 @@ import { logRouteSchema } from "../content/recorded.ts";
 import { rowSchema } from "../content/rows.ts";
 import { TRACE_COLUMNS } from "../content/trace.ts";
 import { planSchema } from "../plan/schema.ts";
+import { sessionKeySchema, sessionSchema } from "../sessions/session.ts";
 import { timestampsSchema } from "./timestamps.ts";
 import { warningSchema } from "../warning.ts";
 import { destinationSchema, SIDES } from "./destination.ts";
@@ -120,6 +121,19 @@ export const CALLS = {
       rows: z.array(z.object({ index: z.int().nonnegative(), row: pinnedRow })),
     }),
     result: rowOutcomeSchema,
+  },
+  /** Before and during a stage of sessions. */
+  pin_sessions: {
+    params: z.object({
+      stage: z.int().nonnegative(),
+      sessions: z.array(z.object({ key: sessionKeySchema, session: sessionSchema })),
+    }),
+    result: nothing,
+  },
+  /** The first prompt of each, for `coordinator check`. */
+  session_samples: {
+    params: z.array(z.object({ key: sessionKeySchema, session: sessionSchema })),
+    result: z.array(promptSampleSchema),
   },
 } as const;
 

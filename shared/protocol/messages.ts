@@ -7,6 +7,8 @@ import { momentSchema } from "../metrics/moment.ts";
 import { trendSumsSchema } from "../metrics/queue_trend.ts";
 import { packedRecordSchema } from "../metrics/packed_records.ts";
 import { sparseTallySchema } from "../metrics/tally.ts";
+import { MOST_WANTED } from "../sessions/ahead.ts";
+import { sessionRecordSchema } from "../sessions/session_record.ts";
 import { SIDES } from "./destination.ts";
 import { serverInfoSchema } from "./server_info.ts";
 
@@ -30,8 +32,10 @@ const stageOrderSchema = z.object({
   startAt: z.number(),
   runOffsetMs: z.number(),
   drainMs: z.number().nonnegative(),
-  /** Each index has a row of its own, which `pin_rows` brings. */
+  /** Each index has a row or a session of its own, which `pin_rows` or `pin_sessions` brings. */
   pinsRows: z.boolean().optional(),
+  /** In a stage of sessions, whose slots count those: the cap on the agent's requests. */
+  mostInFlight: z.int().positive().optional(),
   grant: grantSchema,
 });
 export type StageOrder = z.infer<typeof stageOrderSchema>;
@@ -94,6 +98,8 @@ const deltaSchema = z.object({
   /** The records' requests and responses: the packet's body, and no part of its JSON. */
   bodies: z.custom<Uint8Array>((value) => value instanceof Uint8Array).optional(),
   results: z.array(batchResultSchema),
+  /** Those that have ended. */
+  sessions: z.array(sessionRecordSchema).optional(),
 });
 
 /** What an agent has measured since its previous delta. */
@@ -137,6 +143,12 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     stage: count,
     orders: count,
     room: count.nullable(),
+  }),
+  z.object({
+    /** These come next in its queue, and it has yet to be sent their sessions. */
+    type: z.literal("wants_sessions"),
+    stage: count,
+    indices: z.array(count).max(MOST_WANTED),
   }),
   z.object({ type: z.literal("shared"), stage: count, stripes: z.array(stripeSchema) }),
   z.object({

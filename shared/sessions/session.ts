@@ -27,3 +27,18 @@ export type SessionCall = z.infer<typeof callSchema>;
 
 /** A graph of requests with pauses. Every call comes after its parents. */
 export type Session = z.infer<typeof sessionSchema>;
+
+/** Tells one playing of a session from the others of its stage. */
+export const sessionKeySchema = z.object({
+  index: z.int().nonnegative(),
+  /** Its place in the corpus, and how often the run had been through the corpus before. */
+  ordinal: z.int().nonnegative(),
+  pass: z.int().nonnegative(),
+  /** For `Prompt.session`: unique to the seed, the salt, the stage, the workload and the index. */
+  name: z.string(),
+});
+
+export interface DealtSession {
+  readonly key: z.infer<typeof sessionKeySchema>;
+  readonly session: Session;
+}

@@ -1,6 +1,6 @@
 import { entryOf } from "../../../shared/collections.ts";
 import { rowCharacters } from "../../../shared/content/rows.ts";
-import { type Stripe, stripesBelow, stripesFrom } from "../../../shared/load/stripe.ts";
+import { indicesOf, type Stripe } from "../../../shared/load/stripe.ts";
 import type { PinnedRow } from "../../../shared/protocol/calls.ts";
 import type { Grant } from "../../../shared/protocol/messages.ts";
 import { TOKENIZE_CALLS_AT_ONCE, unlessGone, withEach } from "../../fleet/calling.ts";
@@ -54,14 +54,6 @@ const KEPT_MS = CATCH_UP_MS + 1000;
 /** Unless the rows that are held would run out within this time. */
 const SHORT_MS = 3000;
 const LAST_ROW_MS = 250;
-
-function indicesOf(stripes: readonly Stripe[], from: number, to: number): number[] {
-  const indices: number[] = [];
-  for (const { first, step, end } of stripesFrom(stripesBelow(stripes, to), from)) {
-    for (let index = first; index < end; index += step) indices.push(index);
-  }
-  return indices.sort((a, b) => a - b);
-}
 
 /**
  * Gets the row of each index of a scheduled stage to whichever agent owns that index, ahead of its
