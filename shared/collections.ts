@@ -23,3 +23,7 @@ export function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, create: () =
   if (!map.has(key)) map.set(key, create());
   return map.get(key)!;
 }
+
+export function greatestDivisor(a: number, b: number): number {
+  return b === 0 ? a : greatestDivisor(b, a % b);
+}

@@ -87,6 +87,8 @@ export interface Reply {
   readonly retried: boolean;
   /** The address that the request went to, where that is known. */
   readonly address: string | null;
+  /** Which of the run's servers was asked, as `cacheServerName` calls it. */
+  readonly server?: string;
   /** The value sent in `api.request_id_header`. */
   readonly requestId: string | null;
   /** Null if no reply began. Its headers may hold secrets: read them through `ReplyHeaders`. */

@@ -23,6 +23,7 @@ const MAX_SPARE_LOGS = 256;
 /** What all requests to one target share. */
 export interface ExchangeContext {
   readonly options: TargetOptions;
+  readonly serverName: string;
   readonly streaming: boolean;
   readonly secrets: readonly string[];
   readonly body: BodyWriter;
@@ -205,6 +206,7 @@ export class HttpExchange implements ResponseSink {
       requestBytes: this.requestBytes,
       retried: this.retried,
       address: this.address,
+      server: context.serverName,
       requestId: this.#id,
       head: this.#head,
       capture: log &&

@@ -1,4 +1,5 @@
 import { Alarm, atMost, systemClock } from "../../shared/clock.ts";
+import { cacheServerName } from "../../shared/metrics/cache_counts.ts";
 import { secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { completionUrl } from "../../shared/plan/values/server_url.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
@@ -63,6 +64,7 @@ export class HttpTarget implements Target {
     this.#timeoutSeconds = plan.load.request_timeout;
     this.#context = {
       options,
+      serverName: cacheServerName(endpoint.baseUrl, server.model),
       streaming: plan.api.streaming,
       secrets: secretsOf(plan),
       body,

@@ -1,3 +1,4 @@
+import { greatestDivisor } from "../../shared/collections.ts";
 import { PURPOSE, Random } from "../../shared/load/random.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -9,10 +10,6 @@ const GENERATION_CYCLE = 2 ** 20;
 
 type Conversation = Pick<Turn, "conversation" | "generation">;
 export type AdapterChooser = (index: number, turn: Conversation | null) => string | null;
-
-function greatestDivisor(a: number, b: number): number {
-  return b === 0 ? a : greatestDivisor(b, a % b);
-}
 
 /** Spreads conversations evenly from 0 to 1, neighbours far apart, so that few still make the split. */
 function conversationPlacer(count: number): (turn: Conversation) => number {

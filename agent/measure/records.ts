@@ -7,7 +7,7 @@ import type { Reply } from "../api/target.ts";
 import { sentOf } from "../prompts/parts.ts";
 import type { Sent } from "./sample.ts";
 import type { TokenTimes } from "./token_times.ts";
-import { believedPromptTokens } from "./usage.ts";
+import { believedCachedTokens, believedPromptTokens } from "./usage.ts";
 
 export interface Finished {
   readonly sent: Sent;
@@ -64,6 +64,7 @@ export function requestRecord(
   const { failure } = reply;
   const capture = reply.capture!;
   const isAbandoned = reply.tokensAtHangUp !== undefined;
+  const counted = believedPromptTokens(sent.prompt, reply);
   return {
     stage,
     index: sent.index,
@@ -79,12 +80,14 @@ export function requestRecord(
     times: timing ? timesOf(timing) : isAbandoned ? keptTimes(sent.dueAt, reply, events[0]) : {},
     interleaved: timing?.interleaved ?? false,
     has_gaps: timing?.showsGaps ?? false,
-    input_tokens: believedPromptTokens(sent.prompt, reply) ?? sent.prompt.inputTokens,
+    input_tokens: counted ?? sent.prompt.inputTokens,
+    cached_tokens: believedCachedTokens(counted, reply) ?? undefined,
     output_tokens: outputTokens ?? reply.tokensAtHangUp ?? null,
     inputs: reply.inputs,
     media: sent.prompt.media,
     adapter: sent.adapter,
     session: sent.prompt.session,
+    turn: sent.prompt.turnNumber,
     request_id: identity.request_id,
     replica: identity.replica,
     headers: identity.headers,

@@ -1,3 +1,5 @@
+import type { Bin } from "../../shared/metrics/bins.ts";
+import type { CacheCounters } from "../../shared/metrics/cache_counts.ts";
 import {
   GOODPUT_KEYS,
   type GoodputKey,
@@ -14,7 +16,7 @@ import type { Call, Reply } from "../api/target.ts";
 import type { Prompt, PromptSource } from "../prompts/prompt_source.ts";
 import { recordMedia } from "../media/media_samples.ts";
 import { TokenTimes } from "./token_times.ts";
-import { believedPromptTokens, OutputCount } from "./usage.ts";
+import { believedCachedTokens, believedPromptTokens, OutputCount } from "./usage.ts";
 
 /** A started request, as far as measuring needs it. */
 export interface Sent extends Pick<Call, "abandon" | "newConnection" | "failedOver"> {
@@ -48,6 +50,25 @@ const NO_TPOT_COUNTERS: { [Reason in NoTpot]: `no_tpot_${Reason}` } = {
   tokens_unplaced: "no_tpot_tokens_unplaced",
 };
 
+/** What one success shows of the cache. */
+class CacheSample {
+  input = 0;
+  cached: number | null = null;
+  /** Its `usage` gave the prompt's length, and no word of the cache. */
+  isSilent = false;
+  ideal: number | undefined = undefined;
+
+  addTo(counters: CacheCounters): void {
+    if (this.cached !== null) {
+      counters.cached_tokens += this.cached;
+      counters.cache_reported_input += this.input;
+    } else if (this.isSilent) counters.cache_silent_input += this.input;
+    if (this.ideal === undefined) return;
+    counters.ideal_reports++;
+    counters.ideal_cached_tokens += Math.min(this.ideal, this.input);
+  }
+}
+
 /** Turns a successful reply into samples. */
 export class Sampler {
   /** The success last recorded. One object serves them all. */
@@ -57,6 +78,9 @@ export class Sampler {
   readonly #goals: Goal[];
   readonly #output: OutputCount;
   readonly #choices: number;
+  readonly #cache = new CacheSample();
+  /** Adapters share no cached blocks, which prompts know nothing of. */
+  readonly #knowsIdeal: boolean;
 
   constructor(plan: Plan, countOutput: PromptSource["countOutput"]) {
     const limits = goodputLimits(plan);
@@ -68,6 +92,7 @@ export class Sampler {
         counter: `met_${key}`,
       }));
     this.#output = new OutputCount(countOutput);
+    this.#knowsIdeal = (plan.load.lora_traffic_split?.length ?? 0) <= 1;
     this.latest.interleaved = asksForSeveralChoices(plan);
     this.#choices = this.latest.interleaved ? Number(plan.server.extra_body.n) : 1;
   }
@@ -75,7 +100,11 @@ export class Sampler {
   /** Returns the output tokens, unless the API has none. */
   record(tally: Tally, { prompt, dueAt, abandon }: Sent, reply: Reply): number | null {
     const { histograms } = tally;
-    const input = this.latestInputTokens = this.#inputTokens(tally, prompt, reply);
+    const counted = believedPromptTokens(prompt, reply);
+    const input = this.latestInputTokens = counted ?? prompt.inputTokens;
+    const needsBins = tally.bins.admit(prompt.turnNumber, input);
+    this.#compareLength(tally, prompt, reply, counted);
+    this.#recordCache(tally, prompt, reply, counted);
     const output = reply.inputs === undefined
       ? this.#outputTokens(tally, prompt, reply)
       : this.#countInputs(tally, reply.inputs);
@@ -96,6 +125,10 @@ export class Sampler {
     recordMs(histograms.request_latency, METRICS.request_latency.of(timing));
     recordMs(histograms.ttft_from_due, METRICS.ttft_from_due.of(timing));
     recordMs(histograms.request_latency_from_due, METRICS.request_latency_from_due.of(timing));
+    if (needsBins) {
+      this.#recordIn(tally.bins.ofInput(input));
+      if (prompt.turnNumber !== undefined) this.#recordIn(tally.bins.ofTurn(prompt.turnNumber));
+    }
     if (reply.streamed) this.#recordStream(tally);
     if (abandon) tally.counters.impatient_succeeded++;
     if (this.#goals.length > 0) this.#judge(tally, input + (output ?? 0), Boolean(abandon));
@@ -130,19 +163,34 @@ export class Sampler {
     counters.tokens_sharing_a_chunk += Math.max(0, timing.decodeTokens - timing.decodeGaps);
   }
 
-  #inputTokens(tally: Tally, prompt: Prompt, reply: Reply): number {
+  #recordCache(tally: Tally, prompt: Prompt, reply: Reply, counted: number | null): void {
+    const { counters, cacheHabits } = tally;
+    const sample = this.#cache;
+    sample.input = counted ?? prompt.inputTokens;
+    sample.cached = believedCachedTokens(counted, reply);
+    sample.isSilent = counted !== null && reply.cachedTokens === null;
+    sample.ideal = this.#knowsIdeal ? prompt.idealCachedTokens : undefined;
+    sample.addTo(counters);
+    if (sample.cached !== null) counters.cache_reports++;
+    if (sample.cached !== null || sample.isSilent) {
+      cacheHabits.note(reply.server ?? "", sample.input, sample.cached);
+    } else if (counted !== null) counters.impossible_cached++;
+  }
+
+  #recordIn({ counters, ttft, tpot }: Bin): void {
+    counters.requests++;
+    counters.input += this.#cache.input;
+    this.#cache.addTo(counters);
+    recordMs(ttft, METRICS.ttft.of(this.latest));
+    recordMs(tpot, METRICS.tpot.of(this.latest));
+  }
+
+  #compareLength(tally: Tally, prompt: Prompt, reply: Reply, counted: number | null): void {
     const { counters } = tally;
-    const counted = believedPromptTokens(prompt, reply);
     if (counted === null) {
       if (reply.promptTokens === null) counters.prompts_unconfirmed++;
       else counters.impossible_prompt++;
-      return prompt.inputTokens;
-    }
-    const cached = reply.cachedTokens;
-    if (cached !== null && (cached < 0 || cached > counted)) counters.impossible_cached++;
-    else if (cached !== null) {
-      counters.cache_reports++;
-      counters.cached_tokens += cached;
+      return;
     }
     const { line, inputTokens: intended } = prompt;
     const excess = counted - intended;
@@ -155,7 +203,6 @@ export class Sampler {
       if (excess > 0) counters.prompt_tokens_over += excess;
       if (excess < 0) counters.prompt_tokens_under -= excess;
     }
-    return counted;
   }
 
   #outputTokens({ counters }: Tally, prompt: Prompt, reply: Reply): number {

@@ -113,3 +113,12 @@ export class OutputCount {
     return rest > inText + arrivals.count - chunks;
   }
 }
+
+/** The server's cached tokens, if it gave a count that can be true of a prompt of `counted` tokens. */
+export function believedCachedTokens(
+  counted: number | null,
+  { cachedTokens }: Reply,
+): number | null {
+  if (counted === null || cachedTokens === null) return null;
+  return cachedTokens >= 0 && cachedTokens <= counted ? cachedTokens : null;
+}

@@ -15,7 +15,7 @@ function firstTextAt({ arrivals }: Reply): number {
 
 /** Records a request whose user hung up. Of its times, `timing` gets only those that it keeps. */
 export function recordAbandoned(
-  { counters, histograms }: Tally,
+  { counters, histograms, bins }: Tally,
   { prompt, dueAt }: Sent,
   reply: Reply,
   timing: Timing,
@@ -29,6 +29,7 @@ export function recordAbandoned(
   counters.abandoned_output_tokens += reply.tokensAtHangUp!;
   counters.abandoned_ms += Math.round(reply.endedAt - reply.startedAt);
   if (Number.isNaN(timing.firstTokenAt)) counters.abandoned_unanswered++;
+  bins.split();
   recordMs(histograms.ttft, timing.firstTokenAt - timing.startedAt);
   recordMs(histograms.ttft_from_due, timing.firstTokenAt - timing.dueAt);
 }

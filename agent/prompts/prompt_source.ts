@@ -84,6 +84,8 @@ export interface PromptSource {
   generate(stage: number, index: number): Prompt | null;
   /** How many more prompts it can give before it would begin to reuse rows; null for any number. */
   spare?(): number | null;
+  /** Tells the most requests that any stage before this one sent, which a cache may still hold. */
+  followEarlier?(stage: number, requests: number): void;
   /** Makes these conversations (numbered from 0) this agent's. `fresh` starts them with new text. */
   adoptConversations(ids: readonly number[], fresh: boolean): void;
   /** They end here, each after any turn that is under way. */

@@ -29,6 +29,7 @@ export const STREAM = {
   reply: 6,
   query: 7,
   session: 20,
+  commonPrefix: 50,
   run: 100,
 } as const;
 

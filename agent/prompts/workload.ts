@@ -14,6 +14,8 @@ export interface WorkloadContext {
   readonly envelope: Envelope;
   /** False where the rows of a dataset are only estimated. */
   readonly exact: boolean;
+  /** By stage, the most requests that a stage before it sent. Absent where none did. */
+  readonly earlierRequests?: ReadonlyMap<number, number>;
 }
 
 export interface Workload {

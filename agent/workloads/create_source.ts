@@ -48,6 +48,7 @@ interface Tools {
   readonly pieces: PieceCounter | null;
   /** By the tokenizer, or else by estimate. */
   readonly count: CountText;
+  readonly earlierRequests: Map<number, number>;
 }
 
 async function rowMeters(
@@ -93,7 +94,8 @@ async function createWorkload(
     new DatasetPrompts(context, workloadContext, rowTools),
 ): Promise<Workload> {
   const { plan, corpus, trace } = context;
-  const workloadContext = workloadContextOf(context, calibration, data);
+  const { earlierRequests } = tools;
+  const workloadContext = { ...workloadContextOf(context, calibration, data), earlierRequests };
   const { type, shared_prefix, conversation_replay } = plan.data;
   const prices = new Prices(calibration.media);
   if (readsDataset(plan)) {
@@ -120,7 +122,9 @@ async function createWorkload(
   const sliced = corpus === null || type !== "synthetic"
     ? null
     : await Corpus.prepare(corpus, data.corpus, { ...tools, pool: workloadContext.pool });
-  return withMedia((context) => new RandomPrompts(context, trace, sliced));
+  const prompts = withMedia((context) => new RandomPrompts(context, trace, sliced));
+  if (prompts instanceof RandomPrompts) await tools.slicer.run(prompts.findOverlaps());
+  return prompts;
 }
 
 /** Requests of embeddings or rerank. Each input is made as the prompt of a completion would be. */
@@ -191,7 +195,7 @@ export async function createPromptSource(
   const pieces = tokenizer && new PieceCounter(tokenizer, plan.data.truncation === "left");
   const count: CountText = pieces ? (text) => slicer.run(pieces.count(text)) : estimator(slicer);
   const create = generates(plan.api) ? createWorkload : createLists;
-  const tools = { slicer, pieces, count };
+  const tools = { slicer, pieces, count, earlierRequests: new Map<number, number>() };
   const workload = await create(context, calibration, data, tools);
   const preview = workload.preview?.bind(workload) ?? workload.take.bind(workload, 0);
   const generated = context.trace && plan.data.trace && readsDataset(plan)
@@ -205,6 +209,7 @@ export async function createPromptSource(
     take: (stage, index) => workload.take(stage, index),
     generate: (stage, index) => generated.take(stage, index),
     spare: () => workload instanceof DatasetPrompts ? workload.spare : null,
+    followEarlier: (stage, requests) => void tools.earlierRequests.set(stage, requests),
     adoptConversations(ids: readonly number[], fresh: boolean): void {
       if (workload instanceof Conversations) workload.adopt(ids, fresh);
     },

@@ -28,4 +28,4 @@ export const DERIVED_FILES: readonly ((report: Report) => ReportFile[] | Promise
 
 /** Matches the name of any of them, so that a run never replaces a file it did not write. */
 export const DERIVED_NAME =
-  /^(config\.yaml|summary\.csv|report\.html|stages\.jsonl|(summary|stage_\d+|adapter_.*)_(lifecycle|prometheus)_metrics\.json)$/;
+  /^(config\.yaml|(summary|by_turn|by_input_tokens)\.csv|report\.html|stages\.jsonl|(summary|stage_\d+|adapter_.*)_(lifecycle|prometheus)_metrics\.json)$/;

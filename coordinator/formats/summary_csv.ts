@@ -1,10 +1,9 @@
-import { stringify } from "csv-stringify/sync";
 import type { Dimension } from "../../shared/metrics/groups.ts";
-import { printable } from "../../shared/text.ts";
 import { hasStatistics, type ReplicaResults } from "../report/replicas_schema.ts";
-import type { Statistics } from "../report/results_schema.ts";
+import type { DistributionSummary, ReportResults, Statistics } from "../report/results_schema.ts";
 import type { Cost, Report, ReportRegion, ReportStage } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
+import { csvFile } from "./csv.ts";
 import type { ReportFile } from "./report_file.ts";
 import type { Cell } from "./stage_rows.ts";
 
@@ -17,13 +16,18 @@ const METRICS = [
   "input_tokens",
   "output_tokens",
 ] as const;
+const TIMES = ["ttft", "tpot"] as const;
 const STATS = ["mean", "p50", "p90", "p95", "p99", "max"] as const;
 
 interface Scope {
   readonly scope: "summary" | "stage" | Dimension;
   readonly name?: string;
   readonly stage?: ReportStage;
-  readonly results: Statistics & Pick<ReportRegion, "http_rtt"> & { cost?: Cost };
+  readonly results:
+    & Statistics
+    & Pick<ReportResults, "by_turn" | "by_input_tokens">
+    & Pick<ReportRegion, "http_rtt">
+    & { cost?: Cost };
 }
 
 /** A region is planned its part of the stage's rate. An adapter or a replica is not known to be. */
@@ -55,11 +59,7 @@ function rowOf(report: Report, part: Scope): Record<string, Cell> {
     requests_per_sec: results.requests_per_sec,
     input_tokens_per_sec: results.input_tokens_per_sec,
     output_tokens_per_sec: results.output_tokens_per_sec,
-    ...Object.fromEntries(
-      METRICS.flatMap((metric) =>
-        STATS.map((stat) => [`${metric}_${stat}`, results[metric]?.[stat] ?? null])
-      ),
-    ),
+    ...statsOf(results, METRICS),
     cost_per_million_output_tokens: results.cost?.per_million_output_tokens ?? null,
     cost_per_million_tokens: results.cost?.per_million_tokens ?? null,
     top_error: results.errors[0]?.label ?? null,
@@ -67,6 +67,8 @@ function rowOf(report: Report, part: Scope): Record<string, Cell> {
     failed_over: results.failed_over ?? 0,
     http_rtt_p50: results.http_rtt?.p50 ?? null,
     inputs_per_sec: results.inputs_per_sec ?? null,
+    cache_hit_rate: results.cache_hit_rate ?? null,
+    ideal_cache_hit_rate: results.ideal_cache_hit_rate ?? null,
   };
 }
 
@@ -83,13 +85,8 @@ function named(
   );
 }
 
-/** Spreadsheets trim a cell before they look for a formula in it. */
-function asText(text: string): string {
-  return printable(text).trimStart();
-}
-
-export function summaryCsv(report: Report): ReportFile[] {
-  const scopes: Scope[] = [
+function scopesOf(report: Report): Scope[] {
+  return [
     { scope: "summary", results: report.summary },
     ...report.stages.map((stage): Scope => ({ scope: "stage", stage, results: stage })),
     ...named("region", report.regions),
@@ -98,11 +95,33 @@ export function summaryCsv(report: Report): ReportFile[] {
     ...named("replica", report.replicas),
     ...report.stages.flatMap((stage) => named("replica", stage.replicas, stage)),
   ];
-  const text = stringify(scopes.map((scope) => rowOf(report, scope)), {
-    header: true,
-    escape_formulas: true,
-    quoted_match: /;/,
-    cast: { string: asText, boolean: String },
+}
+
+function statsOf<Name extends string>(
+  results: Readonly<Record<Name, DistributionSummary | null>>,
+  metrics: readonly Name[],
+): Record<string, Cell> {
+  return Object.fromEntries(
+    metrics.flatMap((metric) =>
+      STATS.map((stat) => [`${metric}_${stat}`, results[metric]?.[stat] ?? null])
+    ),
+  );
+}
+
+/** A file for each way of binning that tells more than summary.csv. */
+function binFiles(scopes: readonly Scope[]): ReportFile[] {
+  return (["by_turn", "by_input_tokens"] as const).flatMap((axis) => {
+    const rows = scopes.flatMap(({ scope, stage, name = null, results }) =>
+      (results[axis] ?? []).map(({ ttft, tpot, ...bin }) => (
+        { scope, stage: stage?.index ?? null, name, ...bin, ...statsOf({ ttft, tpot }, TIMES) }
+      ))
+    );
+    const bins = new Set(rows.map(({ from }) => from)).size;
+    return bins > (axis === "by_turn" ? 0 : 1) ? csvFile(`${axis}.csv`, rows) : [];
   });
-  return [{ name: "summary.csv", text }];
+}
+
+export function summaryCsv(report: Report): ReportFile[] {
+  const scopes = scopesOf(report);
+  return [csvFile("summary.csv", scopes.map((scope) => rowOf(report, scope))), ...binFiles(scopes)];
 }

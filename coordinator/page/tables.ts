@@ -9,6 +9,7 @@ import {
 } from "../judge/conclusions/conclusion.ts";
 import { goodputText } from "../judge/conclusions/findings.ts";
 import { samplesFor, tooFew } from "../judge/conclusions/ruling.ts";
+import { isCacheNotable } from "../report/cache.ts";
 import {
   ABSENT,
   formatDuration,
@@ -69,6 +70,8 @@ export const RESULTS: readonly Column<Statistics>[] = [
   figure("TPOT p50", formatSeconds, (row) => row.tpot?.p50),
   figure("Latency p50", formatSeconds, (row) => row.inputs ? row.request_latency?.p50 : null),
   tail("Latency p99", "request_latency"),
+  figure("Cached", formatShare, (row) => isCacheNotable(row) ? row.cache_hit_rate : null),
+  figure("Ideal", formatShare, (row) => isCacheNotable(row) ? row.ideal_cache_hit_rate : null),
   { title: "Goodput", optional: true, cell: goodputText },
 ];
 

@@ -5,6 +5,7 @@ import { formatDuration, formatNumber } from "../report/numbers.ts";
 import { formatFleet } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
+import { cacheSection } from "./cache.ts";
 import { capacity } from "./capacity.ts";
 import type { Chart, View } from "./chart.ts";
 import { checks } from "./checks.ts";
@@ -134,6 +135,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
       curves,
     ),
     distributions: curves.length > 0 && distributionTable(report),
+    cache: cacheSection(report),
     media: mediaSection(report),
     timeline: chartSection(
       "Timeline",

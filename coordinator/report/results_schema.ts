@@ -66,6 +66,10 @@ export const scalarsSchema = z.object({
   error_rate: measured,
   /** Good requests over planned ones, but for those that were `cut`, are under way, or that `load.abandon` chose. */
   goodput: measured,
+  /** Cached over input tokens, of the successes for which the server's cached tokens are known. */
+  cache_hit_rate: measured.optional(),
+  /** The same for one cache that forgets nothing. Null unless it is known for every success. */
+  ideal_cache_hit_rate: measured.optional(),
 });
 export type Scalars = z.infer<typeof scalarsSchema>;
 
@@ -112,6 +116,8 @@ export const statisticsSchema = scalarsSchema.extend({
     /** Successes whose `usage` held a count that cannot be true, and so was not used. */
     impossible_usage: z.object(tabulate(USAGE_PARTS, () => count)).optional(),
   }),
+  /** Successes that gave their cached tokens, whose silence meant a miss, and all the others. */
+  cache_replies: z.object({ reported: count, taken_as_misses: count, unknown: count }).optional(),
   /** Streamed successes, by what kept their arrivals from showing the server's times. */
   streams: z.object({
     buffered: count,
@@ -183,7 +189,23 @@ export function ratesOf(results: Statistics): Pick<Statistics, keyof Steady> {
   return results.steady ?? results;
 }
 
+/** The successes whose turn, or input length, lies in a range. The last range has no end. */
+const binSchema = z.object({
+  from: count,
+  to: count.nullable(),
+  count,
+  mean_input_tokens: z.number(),
+  ttft: distribution,
+  tpot: distribution,
+  cache_hit_rate: measured,
+  ideal_cache_hit_rate: measured,
+});
+export type BinResults = z.infer<typeof binSchema>;
+
 export const resultsSchema = statisticsSchema.extend({
+  /** Ascending, without empty bins. */
+  by_turn: z.array(binSchema).optional(),
+  by_input_tokens: z.array(binSchema).optional(),
   /** HdrHistogram's compressed base64 encoding, by metric. Times are in nanoseconds. */
   histograms: z.record(z.string(), z.string()),
 });

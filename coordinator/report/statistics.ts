@@ -9,6 +9,7 @@ import {
 } from "../../shared/metrics/catalog.ts";
 import type { CounterName, Span, Tally } from "../../shared/metrics/tally.ts";
 import type { Results } from "../results/record.ts";
+import { binsOf, cacheRatesOf, cacheRepliesOf } from "./cache.ts";
 import { describe, describeUserSpeed, encode } from "./distribution.ts";
 import type {
   DistributionSummary,
@@ -101,6 +102,7 @@ export function scalarsOf(results: Results, basis: Basis): Scalars {
     inputs_per_sec: ratio(inputs, basis.seconds),
     error_rate: ratio(errors, errors + requests.succeeded + abandoned),
     goodput: hasLimits(basis) ? ratio(goodCountOf(tally), owedOf(results, basis)) : null,
+    ...cacheRatesOf(tally),
   };
 }
 
@@ -187,6 +189,7 @@ export function statisticsOf(results: Results, basis: Basis, maxMessages: number
     tokens_per_sec_per_user: describeUserSpeed(tally.histograms.tpot),
     ...sessionsOf(results),
     tokens: tokensOf(results, basis),
+    cache_replies: cacheRepliesOf(tally),
     streams: streamsOf(tally),
     prompts: {
       compared: counters.prompts_compared,
@@ -234,7 +237,7 @@ export function resultsOf(
     const encoded = encode(results.tally.histograms[name], name);
     if (encoded !== null) histograms[name] = encoded;
   }
-  return { ...statisticsOf(results, basis, maxMessages), histograms };
+  return { ...statisticsOf(results, basis, maxMessages), ...binsOf(results.tally), histograms };
 }
 
 export function costOf({ seconds, tokens }: Statistics, hourlyPrice: number | undefined): Cost {

@@ -4,6 +4,7 @@ import { answerOf } from "../judge/answers/answer.ts";
 import { errorCauses } from "../judge/answers/errors.ts";
 import { type Concluded, concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
 import { goodputText, requestsFinding, thresholdFindings } from "../judge/conclusions/findings.ts";
+import { cacheText, turnsText } from "../report/cache.ts";
 import { mediaText } from "../report/media.ts";
 import { formatDuration, formatNumber, formatShape, formatShare } from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
@@ -104,6 +105,8 @@ function findings(report: Concluded): Line[] {
   const unknown = good?.unknown ? `; ${formatNumber(good.unknown)} more could not be judged` : "";
   const at = step ? `, at ${formatShape(step.shape)}` : "";
   const all: Record<string, string | null> = {
+    Turns: turnsText(report, report.summary),
+    Cache: cacheText(report.summary),
     Media: mediaText(report.summary),
     Failover: failoverText(report),
     Users: usersText(report.summary),

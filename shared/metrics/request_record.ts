@@ -25,12 +25,14 @@ export const requestRecordSchema = z.object({
   /** The gaps between `chunk_times` are the server's, and entered `chunk_gap`. */
   has_gaps: z.boolean(),
   input_tokens: z.int(),
+  cached_tokens: z.int().optional(),
   output_tokens: z.int().nullable(),
   /** The texts of an embeddings request, or the documents of a rerank. */
   inputs: z.int().optional(),
   media: z.array(mediaFactsSchema).readonly().optional(),
   adapter: z.string().nullable(),
   session: z.string().nullable(),
+  turn: z.int().optional(),
   ...identitySchema.partial().shape,
   error: z.object({ label: z.string(), error_type: z.string(), error_msg: z.string() }).nullable(),
   request: z.string(),

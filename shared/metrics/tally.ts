@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { tabulate } from "../collections.ts";
+import { Bins, sparseBinsSchema } from "./bins.ts";
+import { CACHE_COUNTERS, CacheHabits, sparseHabitsSchema } from "./cache_counts.ts";
 import {
   type DistributionName,
   DISTRIBUTIONS,
@@ -107,9 +109,9 @@ export const COUNTERS = [
   /** Calls that never fell due because one before them failed, and those that did but never started. */
   "calls_skipped",
   "calls_unsent",
-  /** Successes that reported `cached_tokens`, and their sum. */
+  /** Successes that reported `cached_tokens`. */
   "cache_reports",
-  "cached_tokens",
+  ...CACHE_COUNTERS,
   /** Successes that met every goodput constraint, their input plus output tokens, and each constraint. */
   "good",
   "good_tokens",
@@ -145,6 +147,8 @@ export const sparseTallySchema = z.object({
   spans: z.partialRecord(z.enum(SPANS), spanSchema),
   failures: z.array(failureGroupSchema).max(MAX_FAILURE_LABELS + 1),
   differences: z.array(lengthDifferenceSchema).max(MOST_DIFFERENCES).optional(),
+  bins: sparseBinsSchema.optional(),
+  cacheHabits: sparseHabitsSchema.optional(),
   progress: sparseProgressSchema.optional(),
 });
 export type SparseTally = z.infer<typeof sparseTallySchema>;
@@ -174,6 +178,8 @@ export class Tally {
   readonly failures: Map<string, FailureGroup> = new Map();
   /** The prompts whose length by the server was furthest from the intended one. */
   readonly differences: LengthDifference[] = [];
+  readonly bins: Bins = new Bins(this);
+  readonly cacheHabits: CacheHabits = new CacheHabits();
   /** In its stage's own time, so it means nothing in a sum of stages. */
   readonly progress: Progress = new Progress();
   /** How many different messages it keeps for each cause of failure. */
@@ -195,8 +201,10 @@ export class Tally {
     }
   }
 
-  /** `only` restricts the histograms taken, for tallies of which there are thousands. */
+  /** `only` restricts the histograms taken, and leaves out the bins, for tallies of which there are thousands. */
   add(other: SparseTally, only: readonly DistributionName[] = DISTRIBUTIONS): void {
+    if (only === DISTRIBUTIONS) this.bins.add(other);
+    if (other.cacheHabits) this.cacheHabits.add(other.cacheHabits);
     for (const name of COUNTERS) this.counters[name] += other.counters[name] ?? 0;
     for (const name of only) {
       const histogram = other.histograms[name];
@@ -220,6 +228,7 @@ export class Tally {
       if (sparse) histograms[name] = sparse;
     }
     const spans = SPANS.filter((name) => this.spans[name].first <= this.spans[name].last);
+    const [bins, cacheHabits] = [this.bins.toSparse(), this.cacheHabits.toSparse()];
     const progress = this.progress.toSparse();
     return {
       counters: Object.fromEntries(Object.entries(this.counters).filter(([, value]) => value > 0)),
@@ -229,6 +238,8 @@ export class Tally {
         { label, count, messages: [...messages] }
       )),
       ...(this.differences.length > 0 && { differences: [...this.differences] }),
+      ...(bins && { bins }),
+      ...(cacheHabits && { cacheHabits }),
       ...(progress && { progress }),
     };
   }
@@ -239,6 +250,8 @@ export class Tally {
     for (const name of SPANS) this.spans[name] = { first: Infinity, last: -Infinity };
     this.failures.clear();
     this.differences.length = 0;
+    this.bins.clear();
+    this.cacheHabits.clear();
     this.progress.clear();
   }
 }

@@ -178,6 +178,9 @@ export const dataSection = section({
     .describe(
       "Start every prompt differently, so that no prefix cache is hit. `shared_prefix` still shares its system prompts.",
     ),
+  prefix_hit_rate: z.number().min(0).max(0.99).optional().describe(
+    "Open `random` prompts with one common text, so that a [cache](cache.md) that forgets nothing would hold this share of their tokens.",
+  ),
   use_chat_template: z.boolean().default(false)
     .describe("Wrap `random` completion prompts in the model's chat template."),
   trace: traceSection.optional().describe("A trace that gives the lengths of prompts and outputs."),
@@ -201,6 +204,7 @@ function impliedType(data: WrittenData, traced: boolean): Data["type"] {
   const recorded = AGENT_TRACE_TYPES.find((type) => data[type]);
   if (recorded) return recorded;
   if (data.corpus_file_path) return "synthetic";
+  if (data.prefix_hit_rate !== undefined) return "random";
   return traced || data.trace || data.input_distribution || data.output_distribution
     ? "random"
     : "mock";

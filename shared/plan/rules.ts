@@ -164,6 +164,12 @@ function* dataProblems(plan: Plan): Problems {
   if (data.use_chat_template && data.type !== "random") {
     yield at("data.use_chat_template", "needs data.type random");
   }
+  if (data.prefix_hit_rate && data.type === "random") {
+    const clash = (data.cache_bust && "data.cache_bust") ||
+      (data.multimodal && "data.multimodal") ||
+      (!generates(plan.api) && `api.type ${plan.api.type}`);
+    if (clash) yield at("data.prefix_hit_rate", `does not go with ${clash}: remove one of the two`);
+  }
 }
 
 /** The distributions that the data type draws from, each with whether it may be all zeros. */

@@ -4,7 +4,8 @@ import { isTime, THRESHOLD_DISTRIBUTIONS, USER_SPEED } from "../metrics/catalog.
 import { DIMENSIONS, EVERY, type Group } from "../metrics/groups.ts";
 import { clip, printable } from "../text.ts";
 
-const SHARES = ["goodput", "error_rate"] as const;
+const CACHE_RATES = ["cache_hit_rate", "ideal_cache_hit_rate"] as const;
+const SHARES = ["goodput", "error_rate", ...CACHE_RATES] as const;
 const SCALARS = [
   "requests_per_sec",
   "input_tokens_per_sec",
@@ -39,6 +40,11 @@ const UNITS_IN_A_SECOND = new Map([["s", 1], ["ms", 1e3], ["us", 1e6], ["µs", 1
 
 function isOneOf<Name extends string>(names: readonly Name[], name: string): name is Name {
   return (names as readonly string[]).includes(name);
+}
+
+/** A share of tokens, where the other shares are of requests. */
+export function isCacheRate(metric: string): boolean {
+  return isOneOf(CACHE_RATES, metric);
 }
 
 function statOf(metric: string, stat: string | undefined): Threshold["stat"] {

@@ -4,7 +4,7 @@ import { metricNamed, USER_SPEED } from "../metrics/catalog.ts";
 import { EVERY, TIMED_AT_START } from "../metrics/groups.ts";
 import { at, type Problems } from "./values/fields.ts";
 import { isIdleStage } from "./load_section.ts";
-import { EVERY_REGION, parseThreshold, type Threshold } from "./threshold.ts";
+import { EVERY_REGION, isCacheRate, parseThreshold, type Threshold } from "./threshold.ts";
 import { generates } from "./values/apis.ts";
 import type { Plan } from "./written_plan.ts";
 
@@ -72,6 +72,8 @@ function* recoveryProblems(threshold: Threshold, plan: Plan, key: string): Probl
     yield at(key, `has "within", which does not follow ${USER_SPEED}: limit tpot instead`);
   } else if (stat === "count") {
     yield at(key, `has "within", which a count cannot meet second by second: remove it`);
+  } else if (isCacheRate(threshold.metric)) {
+    yield at(key, `has "within", but a hit rate is judged over a whole stage: remove it`);
   } else if (within > longest) {
     yield at(
       key,

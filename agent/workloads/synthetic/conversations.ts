@@ -7,11 +7,14 @@ import type { Prompt, Turn, TurnReply } from "../../prompts/prompt_source.ts";
 import { saltOf, STREAM } from "../../prompts/word_pool.ts";
 import type { Workload, WorkloadContext } from "../../prompts/workload.ts";
 import { carriedReply } from "./carried_reply.ts";
+import { templateOpening } from "./common_prefix.ts";
 import { type Layout, layOut, type Passage, type Question } from "./turn_layout.ts";
 
 /** What is said in each conversation. A `generation` is one conversation in the slot `id`. */
 export interface Script {
   readonly conversations: number;
+  /** The most tokens of its system prompt that an earlier conversation has sent. */
+  sharedTokens(id: number, generation: number): number;
   turns(id: number, generation: number): number;
   question(id: number, generation: number, turn: number): Question;
   pauseMs(id: number, generation: number, turn: number): number;
@@ -33,6 +36,8 @@ interface Conversation {
   readonly generation: number;
   readonly history: HistoryEntry[];
   turn: number;
+  /** The length of its latest prompt that got a reply, with which the next one opens. */
+  answeredTokens?: number;
 }
 
 /** Tokens that can appear where two texts meet. */
@@ -138,14 +143,27 @@ export class Conversations implements Workload {
       const { salt, id, tokens } = at === 0 ? renew(question, 0) : question;
       return [pool.run(salt, id, tokens, layout.questionOpens), ...reply];
     });
+    const inputTokens = layout.inputTokens + totalOf(history, "tokens");
+    if (trimmed) conversation.answeredTokens = undefined;
     return new JoinedPrompt([...layout.head, ...talk], {
-      inputTokens: layout.inputTokens + totalOf(history, "tokens"),
+      inputTokens,
       outputTokens: layout.outputTokens,
       exact: exact && history.length === 0,
       truncated: layout.truncated || trimmed,
       session: `conversation-${id}-${generation}`,
-      turn: this.#turn(conversation, layout),
+      turn: this.#turn(conversation, layout, inputTokens),
+      turnNumber: turn + 1,
+      idealCachedTokens: this.#idealCached(conversation, layout),
     });
+  }
+
+  #idealCached({ id, generation, turn, answeredTokens }: Conversation, layout: Layout): number {
+    const { plan: { data }, framing } = this.#workloadContext;
+    if (answeredTokens !== undefined && !data.cache_bust) return answeredTokens;
+    const opening = templateOpening(framing);
+    if (data.cache_bust && data.type !== "shared_prefix") return opening;
+    const shared = turn > 0 ? Infinity : this.#script.sharedTokens(id, generation);
+    return opening + Math.min(shared, layout.systemTokens);
   }
 
   /** Drops the oldest exchanges until the rest are sure to fit. */
@@ -158,7 +176,7 @@ export class Conversations implements Workload {
     return dropped > 0;
   }
 
-  #turn(conversation: Conversation, layout: Layout): Turn {
+  #turn(conversation: Conversation, layout: Layout, inputTokens: number): Turn {
     const { id, generation, turn, history } = conversation;
     const last = turn + 1 >= this.#script.turns(id, generation);
     return {
@@ -171,6 +189,7 @@ export class Conversations implements Workload {
         if (reply !== null) {
           if (reply.promptTokens) confirm(history, reply.promptTokens - layout.inputTokens);
           history.push(this.#exchange(layout, reply));
+          conversation.answeredTokens = reply.promptTokens || inputTokens;
         }
         conversation.turn++;
         this.#rested.push(conversation);

@@ -16,6 +16,7 @@ export function replayScript(settings: Settings): Script {
   };
   return {
     conversations: settings.num_conversations,
+    sharedTokens: (id, generation) => id === 0 && generation === 0 ? 0 : shared.tokens,
     turns: (id, generation) =>
       draw(settings.turns_per_conversation, seed, PURPOSE.turns, id, generation),
     question(id, generation, turn) {

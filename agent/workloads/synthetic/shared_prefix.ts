@@ -5,8 +5,9 @@ import { JoinedPrompt } from "../../prompts/parts.ts";
 import type { Prompt } from "../../prompts/prompt_source.ts";
 import { saltOf, STREAM } from "../../prompts/word_pool.ts";
 import type { Workload, WorkloadContext } from "../../prompts/workload.ts";
+import { templateOpening } from "./common_prefix.ts";
 import type { Script } from "./conversations.ts";
-import { layOut, type Passage, type Question } from "./turn_layout.ts";
+import { type Layout, layOut, type Passage, type Question } from "./turn_layout.ts";
 
 type Settings = NonNullable<Plan["data"]["shared_prefix"]>;
 
@@ -40,7 +41,22 @@ export class SharedPrefix implements Workload, Script {
       layout.questionOpens,
     );
     const parts = [...layout.head, question, envelope.close];
-    return new JoinedPrompt(parts, { inputTokens, outputTokens, truncated, exact });
+    const idealCachedTokens = this.#idealCached(stage, index, layout);
+    const facts = { inputTokens, outputTokens, truncated, exact, idealCachedTokens };
+    return new JoinedPrompt(parts, facts);
+  }
+
+  /** Every stage goes through the same users, whose first round visits each group once. */
+  #idealCached(stage: number, index: number, layout: Layout): number {
+    const { plan, framing, earlierRequests } = this.#workloadContext;
+    const wasSent = index >= this.conversations || index < (earlierRequests?.get(stage) ?? 0);
+    if (wasSent && !plan.data.cache_bust) return layout.inputTokens;
+    const isGroupKnown = wasSent || index >= this.#settings.num_groups;
+    return templateOpening(framing) + (isGroupKnown ? layout.systemTokens : 0);
+  }
+
+  sharedTokens(user: number, generation: number): number {
+    return user < this.#settings.num_groups && generation === 0 ? 0 : Infinity;
   }
 
   groupOf(index: number): number {

@@ -21,6 +21,8 @@ export interface Question {
 export interface Layout {
   /** Everything before the first user text. */
   readonly head: readonly Part[];
+  /** The tokens of system text in it. */
+  readonly systemTokens: number;
   readonly question: Passage;
   /** A question has no space before it. */
   readonly questionOpens: boolean;
@@ -58,6 +60,7 @@ export function layOut(
   if (wantedSystem > 0) head.push(envelope.systemToUser);
   return {
     head,
+    systemTokens: written,
     question: { ...asked.question, tokens: questionTokens },
     questionOpens: envelope.chat || written === 0,
     inputTokens: fitted.input,

@@ -7,7 +7,8 @@ import {
 } from "../../../shared/metrics/catalog.ts";
 import type { Histogram } from "../../../shared/metrics/histogram.ts";
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
-import type { Threshold } from "../../../shared/plan/threshold.ts";
+import { isCacheRate, type Threshold } from "../../../shared/plan/threshold.ts";
+import { cacheRatesOf, cacheRepliesOf } from "../../report/cache.ts";
 import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/distribution.ts";
 import type { Scalars } from "../../report/results_schema.ts";
 import { type Basis, goodCountOf, owedOf, ratio, scalarsOf } from "../../report/statistics.ts";
@@ -70,6 +71,7 @@ export class Observation {
     const { metric, stat } = this.#threshold;
     const { requests, tally: { counters } } = this.#results;
     if (metric === "goodput") return counters.good_unknown;
+    if (metric === "cache_hit_rate") return cacheRepliesOf(this.#results.tally).unknown;
     // Replies that show no pace have no true gaps either.
     const name = metric === "chunk_gap" ? "tpot" : this.#name;
     if (stat === "count" || metricNamed(name)?.of === undefined) return 0;
@@ -77,6 +79,12 @@ export class Observation {
     const hasTtft = name === "ttft" || name === "ttft_from_due";
     const ofAbandoned = hasTtft ? counters.abandoned - counters.abandoned_unanswered : 0;
     return Math.max(0, requests.succeeded + ofAbandoned - tooShort - this.#histograms[name].count);
+  }
+
+  /** For the server's hit rate, what the prompts allow; else null. */
+  get ideal(): number | null {
+    if (this.#threshold.metric !== "cache_hit_rate") return null;
+    return cacheRatesOf(this.#results.tally).ideal_cache_hit_rate;
   }
 
   /** The highest that a time could be had no user hung up; null if it could then be anything. */
@@ -115,7 +123,7 @@ export class Observation {
   /** How far agents that added `reach` seconds to a request could have moved the figure. */
   leeway(reach: number, isClosedLoop: boolean): number {
     const { metric, stat } = this.#threshold;
-    if (reach === 0) return 0;
+    if (reach === 0 || isCacheRate(metric)) return 0;
     if (stat !== undefined) {
       if (stat === "count" || !isTime(this.#name)) return 0;
       if (this.#isSpeed) {

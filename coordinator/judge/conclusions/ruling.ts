@@ -1,13 +1,13 @@
 // What every kind of threshold is ruled with.
 import { isTime } from "../../../shared/metrics/catalog.ts";
-import type { Threshold } from "../../../shared/plan/threshold.ts";
+import { isCacheRate, type Threshold } from "../../../shared/plan/threshold.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { Limiter, ThresholdResult } from "../../report/schema.ts";
 
 export type Ruling = Required<Pick<ThresholdResult, "outcome" | "limited_by" | "reason">>;
 
 export function unitOf({ metric, stat }: Threshold): ThresholdResult["unit"] {
-  if (metric === "goodput" || metric === "error_rate") return "share";
+  if (metric === "goodput" || metric === "error_rate" || isCacheRate(metric)) return "share";
   return isTime(metric) && stat !== "count" ? "seconds" : "number";
 }
 
@@ -27,7 +27,7 @@ export function tooFew(samples: number, needed: number): string | null {
 export function samplesNeeded(threshold: Threshold): number {
   const { stat, op, value } = threshold;
   if (typeof stat === "number") return samplesFor(stat);
-  if (unitOf(threshold) !== "share") return 1;
+  if (unitOf(threshold) !== "share" || isCacheRate(threshold.metric)) return 1;
   const allowed = op.startsWith("<") ? value : 1 - value;
   return allowed > 0 ? Math.ceil(1 / allowed - 1e-6) : 1;
 }

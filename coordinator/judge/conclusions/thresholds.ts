@@ -5,7 +5,7 @@ import {
   parseThreshold,
   type Threshold,
 } from "../../../shared/plan/threshold.ts";
-import { formatNumber, formatSeconds, outOf } from "../../report/numbers.ts";
+import { formatNumber, formatSeconds, formatShare, outOf } from "../../report/numbers.ts";
 import type { Report, ReportStage, ThresholdResult } from "../../report/schema.ts";
 import type { GoodputLimits } from "../../report/statistics.ts";
 import { LAG_LIMIT_SECONDS } from "../../results/agent_health.ts";
@@ -42,6 +42,14 @@ function excuse(
   stage: StageRecord,
   shortfall: Shortfall | null,
 ): Ruling | null {
+  if (threshold.metric === "ideal_cache_hit_rate") {
+    return { outcome: "missed", limited_by: "plan", reason: "it follows from the prompts alone" };
+  }
+  const { ideal } = seen;
+  if (ideal !== null && threshold.op.startsWith(">") && !holds(threshold, ideal)) {
+    const reason = `the prompts allow only ${formatShare(ideal)}`;
+    return { outcome: "missed", limited_by: "plan", reason };
+  }
   if (shortfall && shortfall.limited_by !== "server" && mayHold(threshold, seen.ofWhatWasServed)) {
     return noVerdict(shortfall.limited_by, shortfall.reason);
   }
@@ -80,6 +88,9 @@ function throughputMiss(
 /** Why the figure does not stand for the successes; null if it does. */
 function gapIn(threshold: Threshold, seen: Observation, succeeded: number): string | null {
   const { value, unmeasured } = seen;
+  if (value === null && succeeded > 0 && threshold.metric === "ideal_cache_hit_rate") {
+    return "the plan does not show what these prompts have in common";
+  }
   if (value === null) return succeeded > 0 ? `no reply showed ${threshold.metric}` : null;
   const isGoodput = threshold.metric === "goodput";
   if (unmeasured <= (isGoodput ? 0 : succeeded * TOLERATED_UNMEASURED)) return null;

@@ -137,6 +137,7 @@ function sharesPrefixes({ plan: { api, data }, traces }: RunRecord): boolean {
     return true;
   }
   if (data.cache_bust) return false;
+  if (data.type === "random" && data.prefix_hit_rate) return true;
   if (data.type === "conversation_replay") return true;
   const isRecorded = traces.some(({ block_size, with_text }) => block_size || with_text);
   return isRecorded || data.columns?.system !== undefined;

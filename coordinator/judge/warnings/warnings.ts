@@ -1,4 +1,5 @@
 import type { Warning } from "../../../shared/warning.ts";
+import { CACHE_CHECKS } from "./cache_warnings.ts";
 import type { Evidence } from "./evidence.ts";
 import { LOAD_CHECKS } from "./load_warnings.ts";
 import { MEDIA_CHECKS } from "./media_warnings.ts";
@@ -11,6 +12,7 @@ import { USER_CHECKS } from "./user_warnings.ts";
 const CHECKS = {
   ...LOAD_CHECKS,
   ...PROMPT_CHECKS,
+  ...CACHE_CHECKS,
   ...MEDIA_CHECKS,
   ...REPLY_CHECKS,
   ...SERVER_CHECKS,

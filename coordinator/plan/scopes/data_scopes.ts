@@ -73,6 +73,11 @@ export const DATA_SCOPES: readonly Scope[] = [
     applies: ({ data }) => constantOf(data.output_distribution) === null,
   },
   {
+    keys: ["data.prefix_hit_rate"],
+    rule: "only `data.type: random` is given a common opening",
+    applies: ({ data }) => data.type === "random",
+  },
+  {
     keys: ["data.corpus_file_path"],
     rule: "only `data.type: synthetic` cuts prompts from a text",
     applies: ({ data }) => data.type === "synthetic",

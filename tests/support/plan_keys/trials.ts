@@ -275,6 +275,7 @@ const TRIALS: Record<string, Trial> = {
   "data.trace.speed": { value: 2, given: { "data.trace.file": "trace.jsonl", "load.trace": null } },
   "data.truncation": { value: "left", given: { "data.input_distribution": null } },
   "metrics.prometheus.google_managed": { value: true, also: { "metrics.prometheus.url": null } },
+  "data.prefix_hit_rate": { value: 0.6, fails: true },
   "data.cache_bust": { value: true, isSoAlready: startDifferently },
   "label": { value: "nightly", in: "files" },
   "load.salt": { value: 7 },

@@ -1,0 +1,71 @@
+import type { Tally } from "../../../shared/metrics/tally.ts";
+import { cacheRatesOf, isCacheNotable } from "../../report/cache.ts";
+import { formatNames, formatShare, outOf } from "../../report/numbers.ts";
+import { mergeResults } from "../../results/merge.ts";
+import type { Check, Evidence } from "./evidence.ts";
+
+/** A gap of this share of the input, beyond what whole blocks explain, is worth a look. */
+const LARGE_GAP = 0.1;
+/** With fewer, the first requests, which race each other to fill the cache, could be all of it. */
+const LEAST_REQUESTS = 20;
+const TOLERATED_SHORTFALL = 0.03;
+
+function hasLargeGap(tally: Tally): boolean {
+  const { cache_hit_rate: rate, ideal_cache_hit_rate: ideal } = cacheRatesOf(tally);
+  const { count, sum } = tally.histograms.input_tokens;
+  if (rate === null || ideal === null || count < LEAST_REQUESTS) return false;
+  // The two rates must be of the same requests.
+  const known = tally.counters.cache_reports + tally.cacheHabits.silentMisses.replies;
+  const rounding = count * tally.cacheHabits.largestBlock / sum;
+  return known === count && ideal - rate - rounding >= LARGE_GAP;
+}
+
+function gap({ record: { plan, stages, servers } }: Evidence): string | null {
+  const { tally } = mergeResults(stages.filter(({ warmup }) => !warmup));
+  if (!hasLargeGap(tally)) return null;
+  const rates = cacheRatesOf(tally);
+  const figures = `The server's cache held ${formatShare(rates.cache_hit_rate)} of the input, ` +
+    `where the prompts allow ${formatShare(rates.ideal_cache_hit_rate)}`;
+  if (rates.cache_hit_rate === 0) {
+    return `${figures}. Check that prefix caching is on, that the shared text is long enough for ` +
+      "it, and that no gateway replaces the count.";
+  }
+  const header = tally.bins.along("turn").length > 0 && !plan.api.session_id_header_key
+    ? " (api.session_id_header_key gives a router the session)"
+    : "";
+  const apart = servers.length > 1 ? " The ideal is for one cache, and this run has several." : "";
+  return `${figures}, and whole blocks do not explain the gap. Requests that share text may reach ` +
+    `different replicas${header}, come after it was evicted, or start before it is cached.${apart}`;
+}
+
+function partlyReported({ record: { stages }, summary }: Evidence): string | null {
+  const { cache_replies: replies, cache_hit_rate, requests } = summary;
+  if (!replies?.unknown || cache_hit_rate === null || !isCacheNotable(summary)) return null;
+  const regions = stages.flatMap((stage) => [...stage.regions]);
+  const silent = [...Map.groupBy(regions, ([name]) => name)].filter(([, parts]) =>
+    parts.some(([, { requests }]) => requests.succeeded > 0) &&
+    parts.every(([, { tally }]) => tally.counters.cache_reports === 0)
+  ).map(([name]) => name);
+  const where = silent.length > 0 ? ` (none came from ${formatNames(silent)})` : "";
+  return `There is no count of cached tokens for ${
+    outOf(replies.unknown, requests.succeeded, "request")
+  }${where}, so cache_hit_rate is that of the others.`;
+}
+
+function rateMissed({ record: { plan: { data } }, summary }: Evidence): string | null {
+  const { ideal_cache_hit_rate: ideal = null, requests } = summary;
+  const wanted = data.type === "random" ? data.prefix_hit_rate : undefined;
+  if (wanted === undefined || ideal === null || requests.succeeded < LEAST_REQUESTS) return null;
+  if (Math.abs(ideal - wanted) <= TOLERATED_SHORTFALL + wanted / requests.succeeded) return null;
+  return `The prompts allow a hit rate of ${formatShare(ideal)}, where data.prefix_hit_rate asks ` +
+    `for ${
+      formatShare(wanted)
+    }. Use longer prompts, of which a template takes less, or more of them.`;
+}
+
+/** Warnings about the prefix cache, by code. */
+export const CACHE_CHECKS: Readonly<Record<string, Check>> = {
+  cache_gap: gap,
+  cache_partly_reported: partlyReported,
+  prefix_hit_rate_missed: rateMissed,
+};
