@@ -27,7 +27,7 @@ export function startAgent({ info, allowTargets }: AgentSetup, bus: Bus, log: Lo
     info,
     bus,
     clock: systemClock,
-    createJob: (membership) => new RunJob(membership, texts, allowTargets),
+    createJob: (lane) => new RunJob(lane, texts, allowTargets),
     log,
   });
 }

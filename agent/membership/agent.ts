@@ -9,13 +9,14 @@ import {
   type Hold,
   outranks,
 } from "../../shared/protocol/frames.ts";
-import { type Job, Membership } from "./membership.ts";
+import type { Job, Lane } from "./lane.ts";
+import { Membership } from "./membership.ts";
 
 export interface AgentOptions {
   readonly info: AgentInfo;
   readonly bus: Bus;
   readonly clock: Clock;
-  createJob(membership: Membership): Job;
+  createJob(lane: Lane): Job;
   log(line: string): void;
 }
 

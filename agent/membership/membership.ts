@@ -1,5 +1,6 @@
 import { MAX_HEAD_BYTES } from "../../shared/bus/bus.ts";
 import { Alarm, type Clock } from "../../shared/clock.ts";
+import { entryOf } from "../../shared/collections.ts";
 import { InputError, messageOf } from "../../shared/errors.ts";
 import type { Frame, FrameOf } from "../../shared/protocol/frames.ts";
 import { AWAY_MS, heartbeatMs, REDIAL_MS, TICK_MS } from "../../shared/protocol/lease.ts";
@@ -10,16 +11,8 @@ import {
   coordinatorMessageSchema,
 } from "../../shared/protocol/messages.ts";
 import { pack, unpack } from "../../shared/protocol/packet.ts";
-import { LiveStages } from "../load/live_stages.ts";
-import type { PreparedLoad, Uplink } from "../load/stage_context.ts";
-
-/** What a run needs of an agent besides pacing: answering calls, and the means to send. */
-export interface Job {
-  /** Null until the calls have prepared it. */
-  readonly load: PreparedLoad | null;
-  answer(method: string, params: unknown, body: Uint8Array): Promise<unknown>;
-  close(): void;
-}
+import type { Uplink } from "../load/stage_context.ts";
+import { type Job, Lane } from "./lane.ts";
 
 interface MembershipOptions {
   readonly clock: Clock;
@@ -28,7 +21,7 @@ interface MembershipOptions {
   outageMs(): number;
   readonly maxPayload: number;
   transmit(frame: Frame, body?: Uint8Array): void;
-  createJob(membership: Membership): Job;
+  createJob(lane: Lane): Job;
   onLapse(): void;
   onEnd(reason: string): void;
 }
@@ -41,14 +34,13 @@ const LEAVE_WITHIN_MS = 4500;
 /** The wall clock gaining this much at once means that the machine may have slept. */
 const SLEEP_MS = 500;
 
-/** An agent's membership of one run: the link, the lease, and the stages in progress. */
+/** An agent's membership of one run: the link, the lease, and a lane for each workload. */
 export class Membership implements Uplink {
   readonly clock: Clock;
-  readonly stages: LiveStages;
 
   readonly #options: MembershipOptions;
   readonly #link: Link;
-  readonly #job: Job;
+  readonly #lanes = new Map<string | undefined, Lane>();
   readonly #ticker: Alarm;
   /** Keeps the membership, though not the right to send, alive while no heartbeat can be confirmed. */
   #excusedUntil: number;
@@ -57,6 +49,7 @@ export class Membership implements Uplink {
   #leaveBy = Infinity;
   /** When the lease was found to have run out, until it is renewed. */
   #lapsedAt: number | null = null;
+  #renewedAt = -Infinity;
   /** The wall clock's lead over the monotonic one, and when it last jumped. */
   #wallLead = Infinity;
   #wokeAt = -Infinity;
@@ -64,7 +57,6 @@ export class Membership implements Uplink {
   constructor(options: MembershipOptions) {
     this.clock = options.clock;
     this.#options = options;
-    this.stages = new LiveStages(this);
     this.#link = new Link({
       clock: options.clock,
       maxBodyBytes: options.maxPayload - MAX_HEAD_BYTES,
@@ -80,7 +72,6 @@ export class Membership implements Uplink {
       deliver: (packet) => this.#onPacket(packet),
     });
     this.#excusedUntil = this.clock.now() + options.leaseMs;
-    this.#job = options.createJob(this);
     this.#ticker = new Alarm(this.clock, () => this.#tick());
     this.#ticker.ringBy(this.clock.now());
   }
@@ -108,7 +99,8 @@ export class Membership implements Uplink {
     if (this.#lapsedAt === null || this.#link.confirmedAt <= this.#lapsedAt) return;
     if (this.clock.now() >= this.#leaseEndsAt()) return;
     this.#lapsedAt = null;
-    this.stages.endOutage();
+    this.#renewedAt = this.clock.now();
+    this.#lanes.forEach(({ stages }) => stages.endOutage());
   }
 
   /** Runs work that blocks this thread, once the coordinator knows to expect silence. */
@@ -131,15 +123,16 @@ export class Membership implements Uplink {
     if (this.#state !== "member") return;
     this.#state = "leaving";
     this.#leaveBy = this.clock.now() + LEAVE_WITHIN_MS;
-    this.send({ type: "leaving", handovers: this.stages.leave() });
+    const handovers = [...this.#lanes.values()].flatMap((lane) => lane.leave());
+    this.send({ type: "leaving", handovers });
   }
 
   end(reason: string): void {
     if (this.#state === "ended") return;
-    this.stages.close();
+    this.#lanes.forEach(({ stages }) => stages.close());
     this.#state = "ended";
     this.#ticker.cancel();
-    this.#job.close();
+    this.#lanes.forEach(({ job }) => job.close());
     this.#options.onEnd(reason);
   }
 
@@ -169,11 +162,11 @@ export class Membership implements Uplink {
     if (overdueMs >= this.#patienceMs()) return this.end("its lease ran out");
     if (overdueMs >= 0 && this.#lapsedAt === null) {
       this.#lapsedAt = now;
-      this.stages.beginOutage();
+      this.#lanes.forEach(({ stages }) => stages.beginOutage());
       this.#options.onLapse();
     }
     if (now >= this.#leaveBy) return this.end("it had to stop before its results were confirmed");
-    if (this.#state === "leaving" && this.stages.isDrained) {
+    if (this.#state === "leaving" && this.#lanes.values().every(({ stages }) => stages.isDrained)) {
       this.#state = "left";
       this.send({ type: "left" });
     }
@@ -181,28 +174,39 @@ export class Membership implements Uplink {
     this.#ticker.ringBy(now + TICK_MS);
   }
 
+  #laneOf(workload: string | undefined): Lane {
+    return entryOf(this.#lanes, workload, () => {
+      const lane = new Lane(workload, this, this.#options.createJob);
+      lane.stages.outageUntil = this.hasLapsed ? Infinity : this.#renewedAt;
+      return lane;
+    });
+  }
+
   #onPacket(packet: Uint8Array | null): void {
+    if (this.#state === "ended") return;
     const unpacked = packet && unpack(coordinatorMessageSchema, packet);
     if (unpacked === null) return this.end("the coordinator sent a malformed or oversized message");
     const { head: message, body } = unpacked;
-    if (message.type === "call") return void this.#answer(message, body);
-    if (message.type === "forget") return this.stages.forget(message.stage);
-    const stage = this.stages.get(message.stage);
+    const { job, stages } = this.#laneOf(message.workload);
+    if (message.type === "call") return void this.#answer(job, message, body);
+    if (message.type === "forget") return stages.forget(message.stage);
+    const stage = stages.get(message.stage);
     if (message.type === "stop") return stage?.stop();
     if (this.#state !== "member") return;
     if (message.type === "share") return stage?.share(message.part, message.most ?? Infinity);
     if (message.type === "cede") return stage?.cede(message);
     if (message.type === "grant") return stage?.grant(message.grant);
-    if (this.#job.load === null) return this.end("it was sent a stage before it was prepared");
-    this.stages.begin(message, this.#job.load);
+    if (job.load === null) return this.end("it was sent a stage before it was prepared");
+    stages.begin(message, job.load);
   }
 
   async #answer(
+    job: Job,
     { id, method, params }: Extract<CoordinatorMessage, { type: "call" }>,
     body: Uint8Array,
   ): Promise<void> {
     try {
-      this.send({ type: "result", id, value: await this.#job.answer(method, params, body) });
+      this.send({ type: "result", id, value: await job.answer(method, params, body) });
     } catch (error) {
       const badInput = error instanceof InputError;
       this.send({ type: "error", id, message: messageOf(error), badInput });

@@ -21,11 +21,10 @@ import { Recorders } from "../measure/recorders.ts";
 import type { PromptContext } from "../prompts/prompt_source.ts";
 import { rehearse } from "../rehearsal/rehearse.ts";
 import { NO_CALIBRATION, RecordedPrompts } from "../replay/recorded_prompts.ts";
-import { fingerprintOf } from "../tokens/fingerprint.ts";
 import { calibrate } from "../workloads/calibrate.ts";
 import { createPromptSource } from "../workloads/create_source.ts";
 import { collectGarbage } from "../../shared/process/garbage.ts";
-import type { Job, Membership } from "./membership.ts";
+import type { Job, Lane } from "./lane.ts";
 import type { TextStore } from "./text_store.ts";
 
 type Answers = {
@@ -58,11 +57,11 @@ function captureOptionsFor(plan: Plan): CaptureOptions {
   };
 }
 
-/** Prepares an agent for one run, a call at a time. */
+/** Prepares an agent for one workload of a run, a call at a time. */
 export class RunJob implements Job {
   load: Prepared | null = null;
 
-  readonly #membership: Membership;
+  readonly #lane: Lane;
   readonly #texts: TextStore;
   readonly #allowTargets: readonly string[];
   readonly #ended = new AbortController();
@@ -72,8 +71,8 @@ export class RunJob implements Job {
   #trace: Trace | null = null;
   #media: Asset[] = [];
 
-  constructor(membership: Membership, texts: TextStore, allowTargets: readonly string[]) {
-    this.#membership = membership;
+  constructor(lane: Lane, texts: TextStore, allowTargets: readonly string[]) {
+    this.#lane = lane;
     this.#texts = texts;
     this.#allowTargets = allowTargets;
   }
@@ -103,7 +102,7 @@ export class RunJob implements Job {
         params,
         this.#allowTargets,
         this.#ended.signal,
-        (notice) => this.#membership.send(notice),
+        (notice) => this.#lane.send(notice),
       );
       return null;
     },
@@ -112,7 +111,7 @@ export class RunJob implements Job {
     round_trips: (params) => this.#endpoints.roundTrips(params),
     expect_texts: (hashes) => this.#texts.expect(hashes),
     put_text: ({ gzip }, body) => this.#texts.put(body, gzip).then(() => null),
-    load: (hashes) => this.#membership.whileAway(() => this.#loadTexts(hashes)),
+    load: (hashes) => this.#lane.whileAway(() => this.#loadTexts(hashes)),
     calibrate: ({ side, server, toolUse, tokenizeConcurrency: concurrency }) => {
       if (sendsRecorded(this.#endpoints.home.plan)) return NO_CALIBRATION;
       const counter = this.#endpoints.counterAt(side, server, concurrency);
@@ -121,7 +120,7 @@ export class RunJob implements Job {
     ready: (params) => this.#getReady(params),
     adopt_conversations: ({ ids, fresh }) => {
       this.#prepared.prompts.adoptConversations(ids, fresh);
-      this.#membership.stages.refill();
+      this.#lane.stages.refill();
       return null;
     },
     drop_conversations: (ids) => {
@@ -130,7 +129,7 @@ export class RunJob implements Job {
     },
     add_rows: async ({ rows, ...options }) => {
       const outcome = await this.#prepared.prompts.addRows(rows, options);
-      this.#membership.stages.refill();
+      this.#lane.stages.refill();
       return outcome;
     },
     return_rows: (count) => this.#prepared.prompts.returnRows(count),
@@ -149,7 +148,7 @@ export class RunJob implements Job {
       const { prompts, outcome } = await this.#prepared.prompts.prepareRows(
         rows.map(({ row }) => row),
       );
-      this.#membership.stages.latest?.addBatch(
+      this.#lane.stages.latest?.addBatch(
         rows.map(({ index }, at) => ({ index, prompt: prompts[at]! })),
       );
       return outcome;
@@ -163,7 +162,7 @@ export class RunJob implements Job {
       const pinned = rows.map(({ index, row }) => (
         { index, pinned: typeof row === "string" ? row : prepared.next().value! }
       ));
-      await this.#membership.stages.pin(stage, pinned, floor);
+      await this.#lane.stages.pin(stage, pinned, floor);
       const message = prompts.find((prompt) => typeof prompt === "string");
       if (message !== undefined) outcome.warnings.push({ code: "row_left_out", message });
       return outcome;
@@ -188,13 +187,9 @@ export class RunJob implements Job {
     this.#media = media.map(({ hash, ...asset }) => ({ ...asset, base64: texts.get(hash) }));
     this.#tokenizer = null;
     if (tokenizer === null) return null;
-    const files = {
-      tokenizer: texts.get(tokenizer.tokenizer),
-      config: texts.get(tokenizer.config),
-    };
-    this.#tokenizer = await texts.tokenizer(files);
-    const fingerprint = await fingerprintOf(files, this.#tokenizer);
-    return { fingerprint, maxLength: this.#tokenizer.modelMaxLength };
+    const loaded = await texts.tokenizer(tokenizer);
+    this.#tokenizer = loaded.tokenizer;
+    return { fingerprint: loaded.fingerprint, maxLength: loaded.tokenizer.modelMaxLength };
   }
 
   #context(server: ServerInfo, counter: ServerCounter): PromptContext {
@@ -228,7 +223,7 @@ export class RunJob implements Job {
       secrets: endpoints.secrets,
       clock: lagClock,
       countOutput: (text) => prompts.countOutput(text),
-      send: (message) => this.#membership.send(message),
+      send: (message) => this.#lane.send(message),
     });
     const target = endpoints.open(params, {
       ...captureOptionsFor(plan),

@@ -1,11 +1,19 @@
 import { loadTokenizer, type Tokenizer } from "../../shared/content/tokenizer.ts";
 import type { TokenizerFiles } from "../../shared/content/tokenizer_files.ts";
+import type { Fingerprint } from "../../shared/protocol/preparation.ts";
 import { sha256 } from "../../shared/sha256.ts";
+import { fingerprintOf } from "../tokens/fingerprint.ts";
+
+interface Loaded {
+  readonly hashes: TokenizerFiles;
+  readonly tokenizer: Tokenizer;
+  readonly fingerprint: Fingerprint;
+}
 
 /** The tokenizer files, corpus, trace and media of the latest run, by content, kept for the next run. */
 export class TextStore {
   readonly #texts = new Map<string, string | ArrayBuffer>();
-  #loaded: { files: TokenizerFiles; tokenizer: Tokenizer } | null = null;
+  #loaded: Loaded[] = [];
 
   /** Forgets every other text, and returns the hashes that are missing. */
   expect(hashes: readonly string[]): string[] {
@@ -13,6 +21,10 @@ export class TextStore {
     for (const hash of this.#texts.keys()) {
       if (!wanted.has(hash)) this.#texts.delete(hash);
     }
+    // Before any other is loaded: each can take hundreds of megabytes.
+    this.#loaded = this.#loaded.filter(({ hashes: { tokenizer, config } }) =>
+      wanted.has(tokenizer) && wanted.has(config)
+    );
     return hashes.filter((hash) => !this.#texts.has(hash));
   }
 
@@ -41,14 +53,17 @@ export class TextStore {
     return held;
   }
 
-  async tokenizer(files: TokenizerFiles): Promise<Tokenizer> {
-    const held = this.#loaded?.files;
-    if (held?.tokenizer !== files.tokenizer || held.config !== files.config) {
-      // Let go of the old one first: each can take hundreds of megabytes.
-      this.#loaded = null;
-      this.#loaded = { files, tokenizer: await loadTokenizer(files) };
-    }
-    return this.#loaded!.tokenizer;
+  /** Workloads that name the same files get the same one. */
+  async tokenizer(hashes: TokenizerFiles): Promise<Loaded> {
+    const held = this.#loaded.find(({ hashes: { tokenizer, config } }) =>
+      tokenizer === hashes.tokenizer && config === hashes.config
+    );
+    if (held) return held;
+    const files = { tokenizer: this.get(hashes.tokenizer), config: this.get(hashes.config) };
+    const tokenizer = await loadTokenizer(files);
+    const loaded = { hashes, tokenizer, fingerprint: await fingerprintOf(files, tokenizer) };
+    this.#loaded.push(loaded);
+    return loaded;
   }
 }
 

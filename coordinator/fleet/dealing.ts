@@ -1,22 +1,13 @@
 import { sum } from "../../shared/collections.ts";
+import { apportion } from "../../shared/load/apportion.ts";
 import { countBelow, ENDLESS, type Stripe, unravel } from "../../shared/load/stripe.ts";
 
 /** An agent's right to a part of the load, relative to every other claim in the list. */
 export interface Claim {
   readonly region: string;
   readonly weight: number;
-}
-
-/** Splits a whole number in proportion to the weights, by largest remainder. */
-export function apportion(total: number, weights: readonly number[]): number[] {
-  const whole = sum(weights);
-  if (whole === 0) return weights.map(() => 0);
-  const quotas = weights.map((weight) => total * weight / whole);
-  const parts = quotas.map((quota) => Math.floor(quota + 1e-9));
-  const remainder = (at: number): number => Math.round((quotas[at]! - parts[at]!) * 1e9);
-  const byRemainder = [...weights.keys()].sort((a, b) => remainder(b) - remainder(a));
-  for (const at of byRemainder.slice(0, total - sum(parts))) parts[at]!++;
-  return parts;
+  /** By how much rounding has favoured it in what other workloads were dealt. */
+  readonly lead?: number | undefined;
 }
 
 interface Holding {
@@ -41,9 +32,10 @@ function regionsOf(claims: readonly Claim[]): number[][] {
 export function dealWhole(total: number, claims: readonly Claim[]): number[] {
   const regions = regionsOf(claims);
   const weights = regions.map((region) => region.map((at) => claims[at]!.weight));
+  const leads = regions.map((region) => region.map((at) => claims[at]!.lead ?? 0));
   const parts = claims.map(() => 0);
-  apportion(total, weights.map(sum)).forEach((regionTotal, region) => {
-    apportion(regionTotal, weights[region]!).forEach((part, at) => {
+  apportion(total, weights.map(sum), leads.map(sum)).forEach((regionTotal, region) => {
+    apportion(regionTotal, weights[region]!, leads[region]).forEach((part, at) => {
       parts[regions[region]![at]!] = part;
     });
   });

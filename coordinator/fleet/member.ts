@@ -24,6 +24,11 @@ export class MemberGone extends RunError {}
 
 export type Notice = Exclude<AgentMessage, { type: "result" | "error" }>;
 
+/** Whether it is of that workload, or of the whole agent. A plan without workloads names none. */
+export function concerns(notice: Notice, workload: string | undefined): boolean {
+  return notice.type === "leaving" || notice.type === "left" || notice.workload === workload;
+}
+
 interface MemberOptions {
   /** Its name in the report, and the name that the agent knows the run by. */
   readonly id: string;
@@ -117,16 +122,17 @@ export class Member {
     if (!this.isGone) this.link.send(pack(message, body));
   }
 
+  /** In a mix, whatever is of one workload can be passed as the options, for its name. */
   async call<Name extends Method>(
     method: Name,
     params: Params<Name>,
-    body?: Uint8Array,
+    { workload, body }: { workload?: string | undefined; body?: Uint8Array } = {},
   ): Promise<Result<Name>> {
     if (this.isGone) throw this.#goneError();
     const id = this.#nextCall++;
     const pending = Promise.withResolvers<unknown>();
     this.#calls.set(id, pending);
-    this.send({ type: "call", id, method, params }, body);
+    this.send({ type: "call", workload, id, method, params }, body);
     const result = CALLS[method].result.safeParse(await pending.promise);
     if (!result.success) {
       throw new RunError(`Agent ${this.id} gave a malformed answer to ${method}.`);

@@ -1,4 +1,5 @@
 import { sum } from "../../shared/collections.ts";
+import { apportion } from "../../shared/load/apportion.ts";
 import {
   type ByRegion,
   conversationsNeeded,
@@ -11,10 +12,10 @@ import { sharesOf, type StageShape } from "../../shared/load/stage.ts";
 import { ENDLESS } from "../../shared/load/stripe.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { Grant } from "../../shared/protocol/messages.ts";
-import { apportion, type Claim, dealStripes, dealWhole } from "./dealing.ts";
+import { type Claim, dealStripes, dealWhole } from "./dealing.ts";
 import type { Member } from "./member.ts";
 
-/** How a plan divides its load among the members of a fleet. */
+/** How a workload divides its load among the members of a fleet. */
 export class Shares {
   readonly #plan: Plan;
   readonly #members: readonly Member[];
@@ -67,12 +68,17 @@ export class Shares {
     return this.conversations ? this.conversations.get(member)?.length ?? 0 : member.weight;
   }
 
-  /** What each member starts a stage with. */
-  deal(shape: StageShape, schedule: Schedule | null): Map<Member, Grant> {
+  /** What each member starts a stage with. `leads` carries the rounding from one workload to the next. */
+  deal(
+    shape: StageShape,
+    schedule: Schedule | null,
+    cap: number | null = this.cap,
+    leads: Map<Member, number> = new Map(),
+  ): Map<Member, Grant> {
     const owners = this.#owners();
     const shares = sharesOf(shape);
-    const total = "concurrency" in shape ? shape.concurrency : this.#cap();
-    const slots = total === null ? null : dealWhole(total, this.#claimsOf(owners, shares));
+    const total = "concurrency" in shape ? shape.concurrency : cap;
+    const slots = total === null ? null : this.#dealSlots(total, owners, shares, leads);
     const grants = new Map<Member, Grant>(
       owners.map((member, at) => [member, { stripes: [], slots: slots?.[at] ?? null }]),
     );
@@ -87,6 +93,22 @@ export class Shares {
       grants.get(senders[at]!)!.stripes = stripes
     );
     return grants;
+  }
+
+  #dealSlots(
+    total: number,
+    owners: readonly Member[],
+    shares: ByRegion | undefined,
+    leads: Map<Member, number>,
+  ): number[] {
+    const claims = this.#claimsOf(owners, shares)
+      .map((claim, at) => ({ ...claim, lead: leads.get(owners[at]!) ?? 0 }));
+    const whole = sum(claims.map(({ weight }) => weight)) || 1;
+    const slots = dealWhole(total, claims);
+    claims.forEach(({ weight, lead }, at) =>
+      leads.set(owners[at]!, lead + slots[at]! - total * weight / whole)
+    );
+    return slots;
   }
 
   /** A region without survivors keeps its share, in a departed member's name, so that it is missed. */
@@ -109,7 +131,8 @@ export class Shares {
     return holders.length > 0 ? holders : members;
   }
 
-  #cap(): number | null {
+  /** The most requests that an open loop may have in flight. */
+  get cap(): number | null {
     const { worker_max_concurrency, num_workers } = this.#plan.load;
     if (worker_max_concurrency === undefined) return null;
     const places = this.#members.filter(({ predecessor }) => predecessor === null).length;

@@ -35,6 +35,15 @@ export interface RegionResults extends StagePart {
   readonly slots?: number;
 }
 
+/** One workload's part of a stage, with its own ledger's counts. */
+export interface WorkloadResults extends RegionResults {
+  /** What it was to send; null if a closed loop had no slot for it. */
+  readonly shape: StageShape | null;
+  readonly regions: ReadonlyMap<string, RegionResults>;
+  readonly uncounted: boolean;
+  readonly queueGrowth: number | null;
+}
+
 export interface ClientLimit {
   readonly agent: string;
   readonly cause: "event_loop_lag" | "schedule_delay" | "out_of_sockets";
@@ -65,8 +74,10 @@ export interface StageRecord extends StagePart {
   readonly stopped: boolean;
   /** An agent was lost, or left no heir, in a closed loop bounded by time: the load is not known. */
   readonly uncounted: boolean;
-  /** Each region's cells, with the ledger's counts: only a region has unsent and lost requests. */
+  /** Each region's cells, with the ledger's counts: only regions and workloads have unsent and lost. */
   readonly regions: ReadonlyMap<string, RegionResults>;
+  /** In a mix: every workload, in the plan's order. */
+  readonly workloads?: ReadonlyMap<string, WorkloadResults>;
   /** Read them through `resultsIn` and `splitBy`. */
   readonly cells: Cells;
   readonly exemplars?: Readonly<Record<ExemplarKind, readonly SentExemplar[]>>;
@@ -171,6 +182,19 @@ export interface DatasetRecord {
   readonly reading?: (() => DatasetReading) | undefined;
 }
 
+/** What preparing finds out about a workload. */
+export type WorkloadFindings = Pick<
+  RunRecord,
+  "servers" | "routes" | "tokenizer" | "dataset" | "mediaFiles" | "traces"
+>;
+
+/** One workload of a mix. Laid over the run's record, it gives the record of a plain plan. */
+export interface WorkloadRecord
+  extends WorkloadFindings, Pick<RunRecord, "plan" | "goodputLimits"> {
+  readonly name: string;
+  readonly share: number;
+}
+
 /** Everything known about a run; every report is derived from it. */
 export interface RunRecord {
   readonly id: string;
@@ -181,6 +205,8 @@ export interface RunRecord {
   readonly ending: Ending;
   /** What the run is doing, in words, while it prepares or waits; null during a stage. */
   readonly activity: string | null;
+  /** In a mix. The run's own findings are then what its workloads have among them. */
+  readonly workloads?: readonly WorkloadRecord[];
   readonly servers: readonly ServerRecord[];
   readonly routes: readonly RouteRecord[];
   readonly tokenizer: {

@@ -1,6 +1,7 @@
 import { randomId } from "../../shared/bus/bus.ts";
 import { systemClock } from "../../shared/clock.ts";
 import { InputError } from "../../shared/errors.ts";
+import { sum } from "../../shared/collections.ts";
 import type { DistributionName } from "../../shared/metrics/catalog.ts";
 import { ReplicaNames } from "../../shared/metrics/groups.ts";
 import { type RequestCounts, sumRequests } from "../../shared/metrics/request_counts.ts";
@@ -10,35 +11,44 @@ import { goodputLimits } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { parseThreshold, type Threshold } from "../../shared/plan/threshold.ts";
+import { workloadsOf } from "../../shared/plan/mix/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import { printable, redact } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
-import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
-import { durationMsOf } from "../fleet/ledger/terms.ts";
+import type { StageBooks } from "../fleet/ledger/stage_books.ts";
 import type { Member } from "../fleet/member.ts";
 import { Cells, MAX_REPLICAS } from "./cells.ts";
-import type { AgentRecord, Ending, FleetEvent, RunRecord, StageRecord } from "./record.ts";
+import type {
+  AgentRecord,
+  Ending,
+  FleetEvent,
+  RunRecord,
+  StageRecord,
+  WorkloadFindings,
+} from "./record.ts";
 import { StageResults } from "./stage_results.ts";
 import { Recoveries } from "./time/recovery.ts";
 import { Timeline } from "./timeline.ts";
+import {
+  aboutWorkloads,
+  commonFindings,
+  NamedWorkloadState,
+  noFindings,
+  type WorkloadState,
+  type Writable,
+} from "./workload_state.ts";
 
-type Findings = Pick<
-  RunRecord,
-  | "servers"
-  | "routes"
-  | "tokenizer"
-  | "dataset"
-  | "search"
-  | "sweep"
-  | "batch"
-  | "mediaFiles"
-  | "traces"
->;
+type Findings = WorkloadFindings & Pick<RunRecord, "search" | "sweep" | "batch">;
 
 interface LiveStage {
   readonly results: StageResults;
-  readonly ledger: StageLedger;
+  readonly ledger: StageBooks;
+}
+
+interface Warned extends Warning {
+  /** Those of a mix that it was given for. */
+  readonly workloads: Set<string | undefined>;
 }
 
 interface AgentState {
@@ -46,7 +56,8 @@ interface AgentState {
   /** Over the finished stages that are not warm-ups. */
   requests: RequestCounts;
   readiness: AgentRecord["readiness"];
-  inFlight: number;
+  /** By workload. */
+  readonly inFlight: Map<string | undefined, number>;
 }
 
 const AGENT_DISTRIBUTIONS: readonly DistributionName[] = [
@@ -67,15 +78,11 @@ const SLEEP_MS = 2000;
 export const SETTLE_MS = 400;
 
 /** What is known of a run so far. Every part of the run writes here; `record` reads it out. */
-export class RunState {
+export class RunState implements WorkloadState {
   readonly id: string = randomId(10);
   readonly timeline: Timeline;
-  readonly findings: { -readonly [Key in keyof Findings]: Findings[Key] } = {
-    servers: [],
-    routes: [],
-    tokenizer: null,
-    dataset: null,
-    traces: [],
+  readonly findings: Writable<Findings> = {
+    ...noFindings(),
     search: null,
     sweep: null,
     batch: null,
@@ -93,7 +100,8 @@ export class RunState {
   readonly #goodputLimits: RunRecord["goodputLimits"];
   readonly #wall: () => number;
   readonly #epoch: number;
-  readonly #warnings: Warning[] = [];
+  readonly #warnings: Warned[] = [];
+  readonly #workloads: readonly NamedWorkloadState[];
   /** With times on the coordinator's clock, since time 0 may not be known yet. */
   readonly #events: FleetEvent[] = [];
   readonly #agents = new Map<Member, AgentState>();
@@ -112,6 +120,13 @@ export class RunState {
     this.timeline = new Timeline(plan.load.request_timeout);
     this.#secrets = secretsOf(plan);
     this.#goodputLimits = goodputLimits(plan);
+    this.#workloads = workloadsOf(plan).flatMap(({ name, share, plan }) =>
+      name === null ? [] : new NamedWorkloadState(this, name, share, plan)
+    );
+  }
+
+  get plan(): Plan {
+    return this.#plan;
   }
 
   /** A log's rows have decided its API. */
@@ -132,14 +147,24 @@ export class RunState {
     return redact(text, this.#secrets);
   }
 
+  /** The state of one workload. That of a plan without workloads is the run's own. */
+  of(workload: string | null): WorkloadState {
+    return this.#workloads.find((state) => state.workload === workload) ?? this;
+  }
+
   warn(...warnings: readonly Warning[]): void {
+    this.warnOf(undefined, warnings);
+  }
+
+  warnOf(workload: string | undefined, warnings: readonly Warning[]): void {
     for (const { code, message: text } of warnings) {
       const message = this.withoutSecrets(text);
       const alike = this.#warnings.filter((warning) => warning.code === code);
-      if (alike.length >= MAX_WARNINGS_PER_CODE) continue;
-      if (!alike.some((warning) => warning.message === message)) {
-        this.#warnings.push({ code, message });
-      }
+      const own = alike.filter(({ workloads }) => workloads.has(workload));
+      if (own.length >= MAX_WARNINGS_PER_CODE) continue;
+      const same = alike.find((warning) => warning.message === message);
+      if (same) same.workloads.add(workload);
+      else this.#warnings.push({ code, message, workloads: new Set([workload]) });
     }
   }
 
@@ -167,7 +192,12 @@ export class RunState {
   enrol(members: readonly Member[]): void {
     for (const member of members) {
       const requests = sumRequests([]);
-      this.#agents.set(member, { tally: new Tally(), requests, readiness: null, inFlight: 0 });
+      this.#agents.set(member, {
+        tally: new Tally(),
+        requests,
+        readiness: null,
+        inFlight: new Map(),
+      });
     }
   }
 
@@ -175,16 +205,17 @@ export class RunState {
     this.#agents.get(member)!.readiness = readiness;
   }
 
-  beginStage(ledger: StageLedger, warmup: boolean): void {
+  beginStage(ledger: StageBooks, warmup: boolean): void {
     const { load, report } = this.#plan;
     const { terms } = ledger;
     const results = new StageResults(this.#dealt++, warmup, {
       cells: new Cells(report.request_lifecycle.max_error_messages, this.#replicas),
       overlaps: followsClock(load),
+      workloads: this.#workloads.map(({ workload }) => workload),
       recoveries: new Recoveries(
         this.#thresholds,
         terms.runOffsetMs / 1000,
-        durationMsOf(terms) / 1000,
+        ledger.durationMs / 1000,
       ),
     });
     this.#live.set(terms.stage, { results, ledger });
@@ -199,13 +230,13 @@ export class RunState {
     for (const { results: { index, recoveries } } of this.#live.values()) {
       if (index >= results.index) recoveries?.add(member.region, delta);
     }
-    this.timeline.add(member, results.index, ledger, delta);
-    agent.inFlight = delta.inFlight ?? agent.inFlight;
+    this.timeline.add(member, results.index, ledger.of(delta.workload)!, delta);
+    if (delta.inFlight !== null) agent.inFlight.set(delta.workload, delta.inFlight);
     if (results.warmup) return;
     for (const { tally } of delta.tallies) agent.tally.add(tally, AGENT_DISTRIBUTIONS);
   }
 
-  endStage(ledger: StageLedger): StageRecord {
+  endStage(ledger: StageBooks): StageRecord {
     const { results } = this.#live.get(ledger.terms.stage)!;
     this.#live.delete(ledger.terms.stage);
     for (const [member, requests] of results.warmup ? [] : ledger.counts(ledger.endedAt!)) {
@@ -220,6 +251,7 @@ export class RunState {
     const now = systemClock.now();
     const zero = this.startAt ?? now;
     const settled = this.#live.size > 0 ? (now - SETTLE_MS - zero) / 1000 : Infinity;
+    const workloads = this.#workloads.map((state) => state.record());
     return {
       id: this.id,
       startedAt: this.startAt === null ? null : this.#epoch + this.startAt,
@@ -227,6 +259,7 @@ export class RunState {
       ending: this.ending,
       activity: this.activity,
       ...this.findings,
+      ...workloads.length > 0 && { workloads, ...commonFindings(workloads) },
       goodputLimits: this.#goodputLimits,
       stageCount: this.stageCount,
       stages: this.#stages(now),
@@ -236,8 +269,18 @@ export class RunState {
       timeline: this.timeline.points(settled),
       latest: this.timeline.latest(settled),
       events: this.#events.map((event) => ({ ...event, time: (event.time - zero) / 1000 })),
-      warnings: [...this.#warnings, ...this.#sleepWarning(now)],
+      warnings: [
+        ...this.#warnings.map((warned) => this.#worded(warned)),
+        ...this.#sleepWarning(now),
+      ],
     };
+  }
+
+  /** What is true of every workload needs no names. */
+  #worded({ code, message, workloads }: Warned): Warning {
+    const names = [...workloads].filter((name) => name !== undefined);
+    const isOfAll = workloads.has(undefined) || names.length === this.#workloads.length;
+    return { code, message: isOfAll ? message : aboutWorkloads(names, message) };
   }
 
   /** Sleep stops the monotonic clock, so no figure shows the gap. */
@@ -286,7 +329,7 @@ export class RunState {
       goneAt: inRun(member.goneAt),
       clockOffset: (info.epoch + sync.offset - this.#epoch) / 1000,
       clockUncertainty: sync.roundTrip / 2 / 1000,
-      inFlight: member.isGone ? 0 : inFlight,
+      inFlight: member.isGone ? 0 : sum([...inFlight.values()]),
       silence: (now - link.heardAt) / 1000,
       requests,
       tally,

@@ -102,7 +102,7 @@ export class Timeline {
     // Counts that come too late land in the earliest second still open, so that they add up.
     const flow = flowAt(Math.max(delta.second, this.#closedBefore));
     for (const { tally } of delta.tallies) flow.add(tally);
-    if (delta.inFlight !== null) flow.inFlight.set(id, delta.inFlight);
+    if (delta.inFlight !== null) flow.inFlight.set(`${id} ${delta.workload}`, delta.inFlight);
     for (const { second, histograms } of delta.moments ?? []) {
       if (second >= this.#closedBefore) flowAt(second).ttft.add(histograms.ttft);
     }

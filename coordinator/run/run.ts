@@ -1,13 +1,13 @@
 import https from "node:https";
 import tls from "node:tls";
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
-import { sendsRecorded } from "../../shared/plan/replay_rules.ts";
 import { missingSalt } from "../../shared/plan/salt.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { ServerClient } from "../../shared/tls/server_client.ts";
 import type { Connect } from "../fleet/connection.ts";
 import { RequestLog } from "../formats/request_log.ts";
+import type { Fetch } from "../io/http_call.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { amended } from "../plan/ignored_keys.ts";
 import type { Report } from "../report/schema.ts";
@@ -20,7 +20,6 @@ import { admitJoiners } from "./prepare/joiners.ts";
 import { type PreparedRun, prepareRun } from "./prepare/prepare_run.ts";
 import { runLoad } from "./stages/load_program.ts";
 import { StageDriver } from "./stages/stage_driver.ts";
-import { RowKeeper } from "./supply/row_keeper.ts";
 
 export interface RunOptions {
   readonly connect: Connect;
@@ -59,7 +58,7 @@ export class Run {
   /** Also ends any waiting that follows the load. */
   readonly #interruption = new AbortController();
   #serverMetrics: ServerMetricsCollector | null = null;
-  #scrapeClient: ServerClient | undefined;
+  readonly #scrapeClients: ServerClient[] = [];
   #checkpointDueAt = 0;
 
   constructor(plan: Plan, options: RunOptions) {
@@ -101,7 +100,7 @@ export class Run {
       return { report, folder: folder.path, files: await folder.finish(report) };
     } finally {
       this.#serverMetrics?.close();
-      this.#scrapeClient?.close();
+      for (const client of this.#scrapeClients) client.close();
       await folder.abandon();
     }
   }
@@ -146,31 +145,21 @@ export class Run {
     const checkpoints = setInterval(() => this.#checkpoint(folder), CHECKPOINT_POLL_MS);
     resources.defer(() => clearInterval(checkpoints));
     const end = (ending: Ending, reason?: Error): void => this.#end(ending, reason);
-    const { fleet, rows: supply, isLocal } = prepared;
-    const topsUp = sendsRecorded(prepared.plan);
-    const rows = supply && new RowKeeper({ fleet, rows: supply, topsUp, signal, onError });
-    if (!isLocal) admitJoiners(prepared, state, rows);
-    const driver = new StageDriver({
-      prepared,
-      state,
-      rows,
-      signal,
-      requestLog,
-      serverMetrics,
-      end,
-    });
+    if (!prepared.isLocal) admitJoiners(prepared, state);
+    const driver = new StageDriver({ prepared, state, signal, requestLog, serverMetrics, end });
     await runLoad({ prepared, driver, state, folder, onError });
     await driver.lookBack();
     end({ kind: "completed" });
   }
 
-  #startServerMetrics(
-    { plan, inputs, servers }: PreparedRun,
-  ): Promise<ServerMetricsCollector | null> {
-    const client = new ServerClient({ deno: Deno, https, tls }, inputs.tls);
-    this.#scrapeClient = client;
-    return startServerMetrics(plan, servers.known, {
-      fetch: (url, init) => client.fetch(url, init),
+  #startServerMetrics({ plan, workloads }: PreparedRun): Promise<ServerMetricsCollector | null> {
+    const observed = workloads.flatMap(({ plan, inputs, servers }) => {
+      const client = new ServerClient({ deno: Deno, https, tls }, inputs.tls);
+      this.#scrapeClients.push(client);
+      const fetch: Fetch = (url, init) => client.fetch(url, init);
+      return servers.known.map((server) => ({ ...server, plan, fetch }));
+    });
+    return startServerMetrics(plan, observed, {
       env: (name) => this.#options.env(name),
       onProblem: (message) => this.#state.event("server_metrics_trouble", message),
     });

@@ -4,7 +4,6 @@ import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { secretsOf } from "../../shared/plan/safety/secrets.ts";
 import type { Warning } from "../../shared/warning.ts";
-import type { Fetch } from "../io/http_call.ts";
 import type { ServerMetrics } from "../report/server_metrics_schema.ts";
 import { PrometheusSource, settlingSeconds } from "./prometheus_source.ts";
 import { ScrapeSource } from "./scrape_source.ts";
@@ -18,8 +17,6 @@ const GRACE_MS = 2000;
 interface ServerMetricsOptions {
   /** Told at the start if the source does not work. The report's warning comes from `finish`. */
   readonly onProblem?: (message: string) => void;
-  /** For reads from the servers under test, with the plan's TLS settings. */
-  readonly fetch?: Fetch;
   /** For Google's credentials. Empty by default. */
   readonly env?: Environment;
 }
@@ -107,7 +104,7 @@ export async function startServerMetrics(
 ): Promise<ServerMetricsCollector | null> {
   const { metrics } = plan;
   if (metrics === undefined || metrics.type === "default") return null;
-  const { env = (): undefined => undefined, fetch } = options;
+  const { env = (): undefined => undefined } = options;
   const source = metrics.type === "prometheus" && metrics.prometheus
     ? new PrometheusSource(
       metrics.prometheus,
@@ -115,7 +112,7 @@ export async function startServerMetrics(
       env,
       secretsOf(plan),
     )
-    : new ScrapeSource(plan, servers, fetch);
+    : new ScrapeSource(plan, servers);
   const collector = new ServerMetricsCollector(
     metrics.type,
     source,

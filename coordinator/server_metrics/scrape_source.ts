@@ -38,32 +38,33 @@ function remedyFor({ dialect }: Page): string {
   return traitsOf(dialect ?? "")?.remedy ?? "Give each replica's page in metrics.scrape.urls.";
 }
 
-function pagesOf(plan: Plan, servers: readonly ObservedServer[], fetch?: Fetch): Page[] {
+function pagesOf(plan: Plan, servers: readonly ObservedServer[]): Page[] {
   const addresses = plan.metrics?.scrape.urls ?? servers.map(defaultPageOf);
   const secrets = secretsOf(plan);
   const pages = addresses.map(httpAddressOf).map((page): Page => {
     const server = servers.find((it) => defaultPageOf(it) === page.url.href) ??
       servers.find(({ baseUrl }) => new URL(baseUrl).origin === page.url.origin);
+    const { server: settings, api } = server?.plan ?? plan;
     const serverHeaders = server && Object.fromEntries(
       [
         ...keyHeaders(
-          { ...plan.server, api_key: server.apiKey ?? plan.server.api_key },
+          { ...settings, api_key: server.apiKey ?? settings.api_key },
           server.baseUrl,
-          plan.api.type,
+          api.type,
         ),
-        ...Object.entries(plan.api.headers ?? {}),
+        ...Object.entries(api.headers ?? {}),
       ]
         .map(([name, value]) => [name.toLowerCase(), value]),
     );
     return {
       ...page,
       dialect: server?.info.dialect,
-      fetch: server && fetch,
+      fetch: server?.fetch,
       headers: { ...serverHeaders, accept: "text/plain;version=0.0.4", ...page.headers },
       secrets: [...page.secrets, ...secrets],
     };
   });
-  // A page listed twice would count twice.
+  // A page that is listed twice, or whose server several workloads send to, would count twice.
   return [...new Map(pages.map((page) => [page.url.href, page])).values()];
 }
 
@@ -80,12 +81,8 @@ export class ScrapeSource implements Source {
   readonly #closed = new AbortController();
   #polling = new AbortController();
 
-  constructor(
-    plan: Plan,
-    servers: readonly ObservedServer[],
-    fetch?: Fetch,
-  ) {
-    this.#pages = pagesOf(plan, servers, fetch);
+  constructor(plan: Plan, servers: readonly ObservedServer[]) {
+    this.#pages = pagesOf(plan, servers);
     this.#models = servers.map(({ info }) => info.model);
     this.#intervalMs = (plan.metrics?.scrape.interval ?? 1) * 1000;
   }

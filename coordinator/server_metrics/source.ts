@@ -1,4 +1,6 @@
+import type { Plan } from "../../shared/plan/schema.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
+import type { Fetch } from "../io/http_call.ts";
 import type { Boundary, Ledger } from "./ledger.ts";
 
 export interface ObservedServer {
@@ -6,6 +8,10 @@ export interface ObservedServer {
   /** Its own, in place of `server.api_key`. */
   readonly apiKey?: string;
   readonly info: ServerInfo;
+  /** That of the workload that sends to it, for the headers; by default the run's. */
+  readonly plan?: Pick<Plan, "server" | "api">;
+  /** Reads from it with that plan's TLS settings. */
+  readonly fetch?: Fetch;
 }
 
 /** A stage as it ran. */

@@ -25,7 +25,8 @@ import { timestampsText } from "../report/timestamps.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 import { plannedUsersText } from "../report/users.ts";
 import type { DatasetRecord, Route, RunRecord, ServerRecord } from "../results/record.ts";
-import type { Checked, Split } from "../run/check.ts";
+import { aboutWorkloads } from "../results/workload_state.ts";
+import type { Checked, CheckedWorkload, Split } from "../run/check.ts";
 import { labelled, page, type Screen } from "./layout.ts";
 
 type Line = [label: string, text: string];
@@ -78,7 +79,7 @@ function routeText(route: Route): string {
   return route.url + (roundTrip ? `, ${formatSeconds(roundTrip.p50)} away` : "");
 }
 
-function routeLines({ routes, plan }: RunRecord): Line[] {
+function routeLines(routes: RunRecord["routes"], plan: Plan): Line[] {
   return routes.map(({ region, home, fallback }, at) => [
     at === 0 ? "Routes" : "",
     `${region} sends to ${routeText(home)}` +
@@ -123,19 +124,26 @@ function datasetLines({ name, rows, unusable, reading }: DatasetRecord, plan: Pl
   ];
 }
 
-function splitText({ shape, regions }: Split): string {
+function splitText({ shape, regions, workloads }: Split): string {
   if (isIdle(shape)) return formatShape(shape);
   const whole = sum([...regions.values()]);
   const amountOf = (part: number): string =>
     shape.kind === "concurrent" ? formatNumber(part) : formatShare(part / whole);
-  const parts = [...regions.keys()].sort()
-    .map((name) => `${name} ${regions.get(name) ? amountOf(regions.get(name)!) : "none"}`);
-  return `${formatShape(shape)}: ${parts.join(", ")}`;
+  const listed = (parts: ReadonlyMap<string, number>, names: string[]): string[] =>
+    names.length < 2 ? [] : [
+      names.map((name) => `${name} ${parts.get(name) ? amountOf(parts.get(name)!) : "none"}`)
+        .join(", "),
+    ];
+  const lists = [
+    ...listed(workloads, [...workloads.keys()]),
+    ...listed(regions, [...regions.keys()].sort()),
+  ];
+  return `${formatShape(shape)}: ${lists.join("; ")}`;
 }
 
-/** A fleet in one region has nothing to split. */
+/** One workload in one region has nothing to split. */
 function splitLines(splits: readonly Split[], { load }: Plan): Line[] {
-  if (splits.every(({ regions }) => regions.size < 2)) return [];
+  if (splits.every(({ regions, workloads }) => regions.size < 2 && workloads.size < 2)) return [];
   const rest = load.stages.length - splits.length;
   const lines = splits.map((split, at): Line => [`Stage ${at}`, splitText(split)]);
   return rest > 0 ? [...lines, ["", `and ${counted(rest, "more stage")}`]] : lines;
@@ -163,10 +171,12 @@ function sampleLines(sample: PromptSample, at: number): Line[] {
 }
 
 /** Why each server that has not answered a request cannot be called ready. */
-export function unconfirmed({ servers }: RunRecord): string[] {
-  return servers.flatMap(({ info, calibration }) =>
-    info.preflight?.problem ?? calibration.media?.doubt ?? []
-  );
+export function unconfirmed({ servers, workloads }: RunRecord): string[] {
+  const doubtsOf = ({ info, calibration }: ServerRecord): string | [] =>
+    info.preflight?.problem ?? calibration.media?.doubt ?? [];
+  return workloads?.flatMap(({ name, servers }) =>
+    servers.flatMap(doubtsOf).map((doubt) => aboutWorkloads([name], doubt))
+  ) ?? servers.flatMap(doubtsOf);
 }
 
 /** Each line as it was on the wire, so that it can be copied. */
@@ -174,29 +184,53 @@ export function renderExchange(text: string): string {
   return `${text.trim().split(/\r?\n/).map(printable).join("\n")}\n`;
 }
 
-/** What `coordinator check` found. */
-export function renderCheck(
-  record: RunRecord,
-  { splits, samples, encodings }: Checked,
-  screen: Screen,
-): string {
-  const { agents, tokenizer, servers, dataset } = record;
-  const regions = [...new Set(agents.map(({ region }) => region))].join(", ");
-  const users = plannedUsersText(record.plan);
-  const findings: Line[] = [
-    ["Agents", `${agents.length} in ${regions}`],
-    ["Timestamps", timestampsText(agents.flatMap(({ readiness }) => readiness ?? []))],
+function setupLines({ tokenizer, servers, routes, plan }: RunRecord): Line[] {
+  return [
     [
       "Tokenizer",
       tokenizer ? `${tokenizer.source} (${tokenizer.fingerprint.sha256.slice(0, 12)})` : "none",
     ],
-    ...servers.flatMap((server) => serverLines(server, record.plan)),
-    ...routeLines(record),
+    ...servers.flatMap((server) => serverLines(server, plan)),
+    ...routeLines(routes, plan),
+  ];
+}
+
+function dataLines({ traces, dataset, plan }: RunRecord, { encodings }: CheckedWorkload): Line[] {
+  return [
+    ...[...encodings].map(([path, name]): Line => ["Encoding", `${name} in ${path}`]),
+    ...traces.map((trace): Line => [traceLabel(trace), traceText(trace)]),
+    ...dataset ? datasetLines(dataset, plan) : [],
+  ];
+}
+
+/** A mix has one for each workload, with all that a plain plan would show of it. */
+function workloadBlocks(record: RunRecord, checked: Checked): Line[][] {
+  const { workloads = [] } = record;
+  return workloads.map((workload, at) => {
+    const [own, found] = [{ ...record, ...workload }, checked.workloads[at]!];
+    const share = formatShare(workload.share / sumOf(workloads, ({ share }) => share));
+    return [
+      ["Workload", `${workload.name}, ${share} of the load`],
+      ...setupLines(own),
+      ...dataLines(own, found),
+      ...found.samples.flatMap(sampleLines),
+    ];
+  });
+}
+
+/** What `coordinator check` found. */
+export function renderCheck(record: RunRecord, checked: Checked, screen: Screen): string {
+  const { agents } = record;
+  const regions = [...new Set(agents.map(({ region }) => region))].join(", ");
+  const users = plannedUsersText(record.plan);
+  const only = record.workloads ? null : checked.workloads[0]!;
+  const findings: Line[] = [
+    ["Agents", `${agents.length} in ${regions}`],
+    ["Timestamps", timestampsText(agents.flatMap(({ readiness }) => readiness ?? []))],
+    ...only ? setupLines(record) : [],
     ...timingLines(record.plan),
     ...users ? [["Users", users] satisfies Line] : [],
-    ...[...encodings].map(([path, name]): Line => ["Encoding", `${name} in ${path}`]),
-    ...record.traces.map((trace): Line => [traceLabel(trace), traceText(trace)]),
-    ...dataset ? datasetLines(dataset, record.plan) : [],
+    ...only ? dataLines(record, only) : [],
   ];
   const block = (lines: Line[]): string[] =>
     lines.flatMap(([label, text]) => labelled(screen, label.padEnd(LABEL_WIDTH), text));
@@ -207,8 +241,10 @@ export function renderCheck(
   ];
   return page([
     block(findings),
-    block(splitLines(splits, record.plan)),
-    block(samples.flatMap(sampleLines)),
+    block(splitLines(checked.splits, record.plan)),
+    ...only
+      ? [block(only.samples.flatMap(sampleLines))]
+      : workloadBlocks(record, checked).map(block),
     conclusion,
   ]);
 }

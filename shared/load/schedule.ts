@@ -1,3 +1,4 @@
+import { sum } from "../collections.ts";
 import type { Trace } from "../content/trace.ts";
 import { PURPOSE, Random } from "./random.ts";
 import type { StageShape } from "./stage.ts";
@@ -39,11 +40,31 @@ export function countDue(schedule: Schedule, elapsedMs: number): number {
   return low;
 }
 
-function rateSchedule(shape: RateShape, key: ScheduleKey): Schedule {
-  const { rate, end_rate, duration, burstiness } = shape;
-  const area = (rate + end_rate) / 2 * duration;
+function areaOf({ rate, end_rate, duration }: RateShape): number {
+  return (rate + end_rate) / 2 * duration;
+}
+
+export function arrivalsIn(shape: RateShape): number {
   // The margin keeps 0.29 × 100 from rounding down to 28.
-  const count = Math.floor(area * (1 + 1e-12));
+  return shape.mix?.counts[shape.mix.at] ?? Math.floor(areaOf(shape) * (1 + 1e-12));
+}
+
+/**
+ * Which of a stage's arrivals is a workload's `index`. Each workload spreads its own evenly from 0
+ * to 1, and they take turns in that order, so every arrival of the stage goes to exactly one.
+ */
+function turnOf(index: number, { counts, at }: NonNullable<RateShape["mix"]>): number {
+  let turn = 0;
+  for (let other = 0; other < counts.length; other++) {
+    const halves = (2 * index + 1) * counts[other]! / counts[at]!;
+    turn += other < at ? Math.floor((halves + 1) / 2) : Math.ceil((halves - 1) / 2);
+  }
+  return turn;
+}
+
+function rateSchedule(shape: RateShape, key: ScheduleKey): Schedule {
+  const { rate, end_rate, duration, burstiness, mix } = shape;
+  const [area, count] = [areaOf(shape), arrivalsIn(shape)];
   const slope = (end_rate - rate) / duration;
   // Inverts the area under the rate line, in the form that stays exact when the slope is 0.
   const timeOf = (arrivals: number): number =>
@@ -51,6 +72,10 @@ function rateSchedule(shape: RateShape, key: ScheduleKey): Schedule {
       ? 0
       : 2000 * arrivals / (rate + Math.sqrt(Math.max(0, rate ** 2 + 2 * slope * arrivals)));
   const durationMs = duration * 1000;
+  if (burstiness === null && mix) {
+    const fraction = count / sum(mix.counts);
+    return { count, durationMs, dueAt: (index) => timeOf(turnOf(index, mix) * fraction) };
+  }
   if (burstiness === null) return { count, durationMs, dueAt: timeOf };
   const points = new GammaPoints(count, burstiness, key);
   return { count, durationMs, dueAt: (index) => timeOf(points.at(index) * area) };

@@ -25,6 +25,8 @@ export const stageShapeSchema = z.discriminatedUnion("kind", [
     duration: positive,
     /** The gamma shape of the gaps: 1 is Poisson, less is burstier, null is evenly spaced. */
     burstiness: positive.nullable(),
+    /** In one workload's part of a stage: how many arrivals each workload has, and which this is. */
+    mix: z.object({ counts: z.array(z.int().nonnegative()), at: z.int().nonnegative() }).optional(),
     shares,
     sessions,
   }),

@@ -1,7 +1,7 @@
 import { z } from "zod";
 
 /** What results can be split by. */
-export const DIMENSIONS = ["region", "adapter", "replica"] as const;
+export const DIMENSIONS = ["region", "workload", "adapter", "replica"] as const;
 export type Dimension = typeof DIMENSIONS[number];
 
 /** Names a part of the load. A dimension that it leaves out is not known, or not asked about. */

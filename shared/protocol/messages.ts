@@ -14,6 +14,9 @@ import { serverInfoSchema } from "./server_info.ts";
 
 const count = z.int().nonnegative();
 
+/** In a mix, names the workload that a message is about. Each has its own indices in a stage. */
+const workload = z.string().max(1000).optional();
+
 const grantSchema = z.object({
   stripes: z.array(stripeSchema),
   /** Further requests the agent may have in flight; null where nothing caps them. */
@@ -23,6 +26,7 @@ export type Grant = z.infer<typeof grantSchema>;
 
 const stageOrderSchema = z.object({
   type: z.literal("stage"),
+  workload,
   /** Counts every stage sent, so it keys schedules and prompts. */
   stage: count,
   /** Its number in the report; null for a sweep's probe, which is left out. */
@@ -45,21 +49,28 @@ const cessionSchema = z.object({ id: count, part: z.number().positive().max(1), 
 export type Cession = z.infer<typeof cessionSchema>;
 
 export const coordinatorMessageSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("call"), id: count, method: z.string(), params: z.unknown() }),
+  z.object({
+    type: z.literal("call"),
+    workload,
+    id: count,
+    method: z.string(),
+    params: z.unknown(),
+  }),
   // These three are the orders of a stage. Agents count them, to say which ones they have seen.
   stageOrderSchema,
-  z.object({ type: z.literal("grant"), stage: count, grant: grantSchema }),
-  z.object({ type: z.literal("stop"), stage: count }),
+  z.object({ type: z.literal("grant"), workload, stage: count, grant: grantSchema }),
+  z.object({ type: z.literal("stop"), workload, stage: count }),
   /** The stage has ended across the fleet, so no further order will name it. */
-  z.object({ type: z.literal("forget"), stage: count }),
+  z.object({ type: z.literal("forget"), workload, stage: count }),
   z.object({
     /** Asks for this part of the requests it has yet to start, but no more than `most`. */
     type: z.literal("share"),
+    workload,
     stage: count,
     part: z.number().positive().max(1),
     most: count.nullable(),
   }),
-  cessionSchema.extend({ type: z.literal("cede"), stage: count }),
+  cessionSchema.extend({ type: z.literal("cede"), workload, stage: count }),
 ]);
 export type CoordinatorMessage = z.infer<typeof coordinatorMessageSchema>;
 
@@ -84,6 +95,7 @@ export type BreakerCount = z.infer<typeof breakerCountSchema>;
 
 const deltaSchema = z.object({
   type: z.literal("delta"),
+  workload,
   stage: count,
   /** The second of the run in which all of this happened. */
   second: count,
@@ -106,6 +118,7 @@ const deltaSchema = z.object({
 export type Delta = z.infer<typeof deltaSchema>;
 
 const handoverSchema = z.object({
+  workload,
   stage: count,
   /** It keeps the indices below `cut` from the first `orders` orders, and nothing else. */
   orders: count,
@@ -117,11 +130,26 @@ export type Handover = z.infer<typeof handoverSchema>;
 
 const serverNoticeSchema = z.discriminatedUnion("type", [
   /** Why the agent now sends to its region's fallback; null when it has returned. */
-  z.object({ type: z.literal("failover"), reason: z.string().max(2000).nullable() }),
+  z.object({ type: z.literal("failover"), workload, reason: z.string().max(2000).nullable() }),
   // Of a server that was down while the run prepared.
-  z.object({ type: z.literal("server_found"), side: z.enum(SIDES), server: serverInfoSchema }),
-  z.object({ type: z.literal("server_unusable"), side: z.enum(SIDES), problem: z.string() }),
-  z.object({ type: z.literal("slow_count"), path: z.string().max(100), timeoutMs: z.number() }),
+  z.object({
+    type: z.literal("server_found"),
+    workload,
+    side: z.enum(SIDES),
+    server: serverInfoSchema,
+  }),
+  z.object({
+    type: z.literal("server_unusable"),
+    workload,
+    side: z.enum(SIDES),
+    problem: z.string(),
+  }),
+  z.object({
+    type: z.literal("slow_count"),
+    workload,
+    path: z.string().max(100),
+    timeoutMs: z.number(),
+  }),
 ]);
 export type ServerNotice = z.infer<typeof serverNoticeSchema>;
 
@@ -132,6 +160,7 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
   z.object({
     /** Everything its first `orders` orders asked for is finished and reported. */
     type: z.literal("drained"),
+    workload,
     stage: count,
     orders: count,
     /** After a stop: how many of the fleet's requests had fallen due when it took effect. */
@@ -140,6 +169,7 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
   z.object({
     /** In a closed loop: it has an empty slot, nothing to start, and prompts for `room` more. */
     type: z.literal("idle"),
+    workload,
     stage: count,
     orders: count,
     room: count.nullable(),
@@ -147,13 +177,15 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
   z.object({
     /** These come next in its queue, and it has yet to be sent their sessions. */
     type: z.literal("wants_sessions"),
+    workload,
     stage: count,
     indices: z.array(count).max(MOST_WANTED),
   }),
-  z.object({ type: z.literal("shared"), stage: count, stripes: z.array(stripeSchema) }),
+  z.object({ type: z.literal("shared"), workload, stage: count, stripes: z.array(stripeSchema) }),
   z.object({
     /** From `cut` on, its first `orders` orders are now `rest`, and `carved` is given up. */
     type: z.literal("ceded"),
+    workload,
     stage: count,
     id: count,
     orders: count,
@@ -161,8 +193,8 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     carved: z.array(stripeSchema),
     rest: z.array(stripeSchema),
   }),
-  z.object({ type: z.literal("freed"), stage: count, id: count, slots: count }),
-  z.object({ type: z.literal("tripped"), breaker: z.string().max(1000) }),
+  z.object({ type: z.literal("freed"), workload, stage: count, id: count, slots: count }),
+  z.object({ type: z.literal("tripped"), workload, breaker: z.string().max(1000) }),
   z.object({ type: z.literal("leaving"), handovers: z.array(handoverSchema) }),
   z.object({ type: z.literal("left") }),
   ...serverNoticeSchema.options,

@@ -2,7 +2,7 @@
 // sessions and pacing are the product's; they send no request, and their measurements are made up.
 import type { PreparedLoad } from "../../agent/load/stage_context.ts";
 import { Agent } from "../../agent/membership/agent.ts";
-import type { Job, Membership } from "../../agent/membership/membership.ts";
+import type { Job, Lane } from "../../agent/membership/lane.ts";
 import { connectNats } from "../../shared/bus/nats_bus.ts";
 import { type Clock, systemClock } from "../../shared/clock.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -68,8 +68,8 @@ function send(): number {
   return clock.now();
 }
 
-function loadFor(plan: Plan, membership: Membership): PreparedLoad {
-  const options = { plan, clock, countOutput: () => null, send: membership.send.bind(membership) };
+function loadFor(plan: Plan, lane: Lane): PreparedLoad {
+  const options = { plan, clock, countOutput: () => null, send: lane.send.bind(lane) };
   return {
     plan,
     trace: null,
@@ -79,12 +79,12 @@ function loadFor(plan: Plan, membership: Membership): PreparedLoad {
   };
 }
 
-function createJob(membership: Membership): Job {
+function createJob(lane: Lane): Job {
   const job = {
     load: null as PreparedLoad | null,
     answer(method: Method, params: unknown): Promise<unknown> {
       if (method === "configure") {
-        job.load = loadFor(CALLS.configure.params.parse(params).plan, membership);
+        job.load = loadFor(CALLS.configure.params.parse(params).plan, lane);
       }
       return Promise.resolve(ANSWERS[method] ?? null);
     },

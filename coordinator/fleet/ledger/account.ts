@@ -1,6 +1,7 @@
 import { countBelow, ENDLESS, type Stripe } from "../../../shared/load/stripe.ts";
 import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
 import type { Member } from "../member.ts";
+import type { Address } from "./terms.ts";
 
 const REPORTED = ["started", "succeeded", "failed", "cancelled", "times_left_empty"] as const;
 
@@ -21,7 +22,11 @@ export class Account {
     times_left_empty: 0,
   };
 
-  constructor(readonly member: Member, readonly stage: number, { stripes, slots }: Grant) {
+  constructor(
+    readonly member: Member,
+    private readonly address: Address,
+    { stripes, slots }: Grant,
+  ) {
     this.orders = [stripes];
     this.slots = slots;
   }
@@ -53,6 +58,6 @@ export class Account {
   grant(grant: Grant): void {
     this.orders.push(grant.stripes);
     if (this.slots !== null) this.slots += grant.slots!;
-    this.member.send({ type: "grant", stage: this.stage, grant });
+    this.member.send({ type: "grant", ...this.address, grant });
   }
 }

@@ -6,16 +6,17 @@ import {
   stripesFrom,
 } from "../../../shared/load/stripe.ts";
 import type { Grant, Handover } from "../../../shared/protocol/messages.ts";
-import { apportion, redeal } from "../dealing.ts";
+import { apportion } from "../../../shared/load/apportion.ts";
+import { redeal } from "../dealing.ts";
 import type { Fleet } from "../fleet.ts";
 import type { Member, Notice } from "../member.ts";
 import type { Shares } from "../shares.ts";
 import type { Account } from "./account.ts";
 import { Newcomers } from "./newcomers.ts";
 import { Rebalancer } from "./rebalancer.ts";
-import { dueBy, type StageTerms } from "./terms.ts";
+import { addressOf, dueBy, type StageTerms } from "./terms.ts";
 
-type Kept = Omit<Handover, "stage">;
+type Kept = Omit<Handover, "stage" | "workload">;
 const NOTHING_KEPT: Kept = { cut: 0, orders: 0, returned: [] };
 
 /** A joiner sends what fell due this shortly before it came. More would be a burst. */
@@ -26,7 +27,7 @@ interface HandoverOptions {
   readonly shares: Shares;
   readonly terms: StageTerms;
   readonly accounts: ReadonlyMap<Member, Account>;
-  onHandover(member: Member, requests: number, heirs: readonly Member[]): void;
+  onHandover(member: Member, requests: number, heirs: readonly Member[], workload?: string): void;
 }
 
 /**
@@ -46,7 +47,7 @@ export class Handovers {
     peersOf: (member) => this.#heirsOf(member),
     waitingAt: (member) => this.#account(member).waiting,
     ask: (giver, part, most) =>
-      giver.send({ type: "share", stage: this.#options.terms.stage, part, most }),
+      giver.send({ type: "share", ...addressOf(this.#options.terms), part, most }),
     move: (stripes, from, to) => {
       this.#account(from).returned += countBelow(stripes, ENDLESS);
       this.#grant(to, { stripes, slots: 0 });
@@ -67,7 +68,7 @@ export class Handovers {
       return account.ownedBelow(ENDLESS) - account.ownedBelow(dueBy(terms, fleet.clock.now()));
     },
     ask: (giver, cession) =>
-      giver.send({ type: "cede", stage: this.#options.terms.stage, ...cession }),
+      giver.send({ type: "cede", ...addressOf(this.#options.terms), ...cession }),
   });
 
   constructor(options: HandoverOptions) {
@@ -85,10 +86,11 @@ export class Handovers {
 
   onNotice(account: Account, notice: Notice): void {
     const { member } = account;
-    const { stage } = this.#options.terms;
+    const { stage, workload } = this.#options.terms;
     if (notice.type === "leaving") {
       // An agent that had not yet heard of this stage will ignore it.
-      this.#passStripes(account, notice.handovers.find((it) => it.stage === stage) ?? NOTHING_KEPT);
+      const kept = notice.handovers.find((it) => it.stage === stage && it.workload === workload);
+      this.#passStripes(account, kept ?? NOTHING_KEPT);
       return this.#forget(member);
     }
     if (!("stage" in notice) || notice.stage !== stage) return;
@@ -146,7 +148,7 @@ export class Handovers {
 
   /** Without heirs the stripes stay where they are, and so are counted as lost or unsent. */
   #passStripes(account: Account, kept: Kept, floor = 0): void {
-    const { terms: { shape, schedule }, onHandover } = this.#options;
+    const { terms: { shape, schedule, workload }, onHandover } = this.#options;
     // Where indices never run out, every member has enough of its own.
     if (schedule === null && !(shape.kind === "concurrent" && shape.num_requests)) return;
     const cutOf = (order: number): number => Math.max(floor, order < kept.orders ? kept.cut : 0);
@@ -161,7 +163,7 @@ export class Handovers {
     redeal(passed, heirs.map(({ weight }) => weight)).forEach((stripes, at) => {
       if (stripes.length > 0) this.#grant(heirs[at]!, { stripes, slots: 0 });
     });
-    onHandover(account.member, countBelow(passed, ENDLESS), heirs);
+    onHandover(account.member, countBelow(passed, ENDLESS), heirs, workload);
   }
 
   #passSlots(account: Account): void {

@@ -3,21 +3,21 @@ import type { RequestCounts } from "../../../shared/metrics/request_counts.ts";
 import { CLOCK_DRIFT } from "../../../shared/protocol/lease.ts";
 import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
 import type { Fleet, FleetObserver } from "../fleet.ts";
-import type { Member, Notice } from "../member.ts";
+import { concerns, type Member, type Notice } from "../member.ts";
 import type { Shares } from "../shares.ts";
 import { Account } from "./account.ts";
 import { CATCH_UP_MS, Handovers } from "./handovers.ts";
-import { dueBy, durationMsOf, type StageTerms } from "./terms.ts";
+import { addressOf, dueBy, durationMsOf, type StageTerms } from "./terms.ts";
 
-interface LedgerListener {
+export interface LedgerListener {
   onDelta(member: Member, delta: Delta): void;
-  onHandover(member: Member, requests: number, heirs: readonly Member[]): void;
+  onHandover(member: Member, requests: number, heirs: readonly Member[], workload?: string): void;
 }
 
 /** In a loop that only time ends, each joiner gets a block of indices that no other agent reaches. */
 const JOINER_BLOCKS = { first: 2 ** 38, size: 2 ** 31 };
 
-/** Runs one stage across the fleet and accounts for every request of it. */
+/** Runs one workload's part of a stage across the fleet and accounts for every request of it. */
 export class StageLedger implements FleetObserver {
   readonly terms: StageTerms;
   /** On the coordinator's clock; null until then. */
@@ -34,11 +34,16 @@ export class StageLedger implements FleetObserver {
   readonly #isCapped: boolean;
   #joiners = 0;
 
-  constructor(fleet: Fleet, shares: Shares, terms: StageTerms, listener: LedgerListener) {
+  constructor(
+    fleet: Fleet,
+    shares: Shares,
+    terms: StageTerms,
+    grants: ReadonlyMap<Member, Grant>,
+    listener: LedgerListener,
+  ) {
     this.terms = terms;
     this.#fleet = fleet;
     this.#listener = listener;
-    const grants = shares.deal(terms.shape, terms.schedule);
     this.#isCapped = grants.values().some(({ slots }) => slots !== null);
     for (const [member, grant] of grants) {
       this.#open(member, grant);
@@ -87,7 +92,7 @@ export class StageLedger implements FleetObserver {
     for (const [member, account] of this.#accounts) {
       if (member.isGone) continue;
       account.orders.push([]);
-      member.send({ type: "stop", stage: this.terms.stage });
+      member.send({ type: "stop", ...addressOf(this.terms) });
     }
   }
 
@@ -113,7 +118,8 @@ export class StageLedger implements FleetObserver {
 
   onNotice(member: Member, notice: Notice): void {
     const account = this.#accounts.get(member);
-    if (account === undefined || ("stage" in notice && notice.stage !== this.terms.stage)) return;
+    if (account === undefined || !concerns(notice, this.terms.workload)) return;
+    if ("stage" in notice && notice.stage !== this.terms.stage) return;
     if (notice.type === "delta") {
       account.add(notice);
       this.#listener.onDelta(member, notice);
@@ -150,7 +156,7 @@ export class StageLedger implements FleetObserver {
     if (this.stoppedAt === null) this.#handovers.onTick(now);
     const present = [...this.#accounts.values()].filter(({ member }) => !member.isGone);
     if (present.some(({ isDrained }) => !isDrained)) return;
-    const { schedule, stage } = this.terms;
+    const { schedule } = this.terms;
     const mayGetHelp = present.length === 0 ||
       (this.#handovers.hasStranded && (this.#isTimedLoop || fleet.isRefilling));
     if (this.stoppedAt === null && now < this.#sendsUntil && (schedule || mayGetHelp)) return;
@@ -158,7 +164,7 @@ export class StageLedger implements FleetObserver {
     if (schedule === null && present.some(({ member }) => member.state === "leaving")) return;
     this.endedAt = now;
     fleet.observers.delete(this);
-    for (const { member } of present) member.send({ type: "forget", stage });
+    for (const { member } of present) member.send({ type: "forget", ...addressOf(this.terms) });
     this.#ended.resolve();
   }
 
@@ -173,7 +179,7 @@ export class StageLedger implements FleetObserver {
 
   #open(member: Member, grant: Grant): void {
     const { schedule: _, ...order } = this.terms;
-    this.#accounts.set(member, new Account(member, order.stage, grant));
+    this.#accounts.set(member, new Account(member, addressOf(order), grant));
     member.send({ type: "stage", ...order, startAt: order.startAt + member.sync.offset, grant });
   }
 

@@ -6,6 +6,13 @@ export interface StageTerms extends Omit<StageOrder, "type" | "grant"> {
   readonly schedule: Schedule | null;
 }
 
+/** Tells an agent which stage of which workload a message is for. */
+export type Address = Pick<StageOrder, "stage" | "workload">;
+
+export function addressOf({ stage, workload }: Address): Address {
+  return { stage, workload };
+}
+
 /** For how long it sends; Infinity where only a count of requests ends it. */
 export function durationMsOf({ shape, schedule }: Pick<StageTerms, "shape" | "schedule">): number {
   if (schedule !== null) return schedule.durationMs;

@@ -78,7 +78,7 @@ export class Flow {
   /** Of the replies that ended here, which is all that a running second can show. */
   readonly endedTtft: Spread = new Spread();
   readonly latency: Spread = new Spread();
-  /** The last figure of each agent. */
+  /** The last figure of each agent, for each workload. */
   readonly inFlight: Map<string, number> = new Map();
   readonly errors: Map<string, number> = new Map();
 

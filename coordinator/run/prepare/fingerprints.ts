@@ -3,7 +3,7 @@ import type { Fingerprint } from "../../../shared/protocol/preparation.ts";
 import { VERSION } from "../../../shared/version.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
-import type { RunState } from "../../results/run_state.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
 
 export const SAME_VERSION = "Run the same tokenfleet version everywhere.";
 
@@ -24,7 +24,7 @@ export function tokenizerDifference(
 export function agreeOnTokenizer(
   loaded: Map<Member, Result<"load">>,
   fleet: Fleet,
-  state: RunState,
+  state: WorkloadState,
 ): Result<"load"> {
   const votes = (members: Member[]): number =>
     members.length + (members.some(({ info }) => info.version === VERSION) ? 0.5 : 0);

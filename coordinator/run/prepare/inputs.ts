@@ -17,7 +17,7 @@ import { pairsWithTrace } from "../../data/traces/pairing.ts";
 import { type PlanTrace, readPlanTrace } from "../../data/traces/plan_trace.ts";
 import type { TraceOptions } from "../../data/traces/trace.ts";
 import type { Places } from "../../data/traces/trace_builder.ts";
-import type { RunState } from "../../results/run_state.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
 import { type Lookup, namedTokenizer } from "./model_tokenizer.ts";
 import { readTlsSettings, tlsWarnings } from "./tls_settings.ts";
 
@@ -42,7 +42,7 @@ export interface Inputs extends Lookup {
 async function placesOf(
   traced: PlanTrace | null,
   openAgain: () => Promise<Dataset>,
-  state: RunState,
+  state: WorkloadState,
 ): Promise<Places | null> {
   if (!traced?.places || !readsDataset(traced.plan)) return null;
   const { plan, places, isDataset } = traced;
@@ -57,7 +57,7 @@ async function placesOf(
 export async function readInputs(
   given: Plan,
   hub: HubOptions,
-  state: RunState,
+  state: WorkloadState,
   resources: AsyncDisposableStack,
 ): Promise<{ plan: Plan; inputs: Inputs }> {
   const tls = await readTlsSettings(given);

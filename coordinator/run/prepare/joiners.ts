@@ -3,26 +3,27 @@ import type { Member } from "../../fleet/member.ts";
 import { Recruiter } from "../../fleet/recruiter.ts";
 import type { AgentRecord } from "../../results/record.ts";
 import type { RunState } from "../../results/run_state.ts";
-import type { RowKeeper } from "../supply/row_keeper.ts";
 import { SAME_VERSION, tokenizerDifference } from "./fingerprints.ts";
 import type { PreparedRun } from "./prepare_run.ts";
 
 /** From now on, agents that appear are prepared as the others were, and fill vacant places. */
-export function admitJoiners(
-  { fleet, inputs, servers, texts }: PreparedRun,
-  state: RunState,
-  rows: RowKeeper | null,
-): void {
+export function admitJoiners({ fleet, texts, workloads }: PreparedRun, state: RunState): void {
   const readiness = new WeakMap<Member, AgentRecord["readiness"]>();
   async function prepare(joiner: Member): Promise<void> {
-    await joiner.call("configure", servers.configuration(joiner, inputs.tls));
-    const loaded = (await texts.share([joiner])).get(joiner);
-    const agreed = state.findings.tokenizer?.fingerprint;
-    // One that went meanwhile has loaded nothing, and the next call says so.
-    const difference = agreed && !joiner.isGone && tokenizerDifference(loaded?.fingerprint, agreed);
-    if (difference) throw new RunError(`It was refused, since ${difference}. ${SAME_VERSION}`);
-    readiness.set(joiner, await joiner.call("ready", servers.readiness(joiner, true)));
-    await joiner.call("connect_ahead", 1);
+    for (const { workload, inputs, servers, state: { findings } } of workloads) {
+      await joiner.call("configure", servers.configuration(joiner, inputs.tls), { workload });
+      const loaded = (await texts.share(workload, [joiner])).get(joiner);
+      const agreed = findings.tokenizer?.fingerprint;
+      // One that went meanwhile has loaded nothing, and the next call says so.
+      const difference = agreed && !joiner.isGone &&
+        tokenizerDifference(loaded?.fingerprint, agreed);
+      if (difference) throw new RunError(`It was refused, since ${difference}. ${SAME_VERSION}`);
+      const ready = await joiner.call("ready", servers.readiness(joiner, true), { workload });
+      readiness.set(joiner, ready);
+    }
+    await Promise.all(
+      workloads.map(({ workload }) => joiner.call("connect_ahead", 1, { workload })),
+    );
   }
   fleet.observers.add({
     onJoined(joiner): void {
@@ -38,7 +39,7 @@ export function admitJoiners(
   });
   new Recruiter(fleet, {
     prepare,
-    equip: (joiner) => rows?.equip(joiner) ?? Promise.resolve(),
+    equip: (joiner) => Promise.all(workloads.map(({ keeper }) => keeper?.equip(joiner))).then(),
     onStandby: ({ id, region }) =>
       state.event("agent_standby", `Agent ${id} (${region}) is ready to take a vacant place.`, id),
     onRefused: (message) => state.warn({ code: "agent_refused", message }),

@@ -1,6 +1,5 @@
 import { InputError, RunError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import type { Result } from "../../../shared/protocol/calls.ts";
 import type { ServerInfo } from "../../../shared/protocol/server_info.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
@@ -8,74 +7,91 @@ import type { HubOptions } from "../../data/hub/settings.ts";
 import { withEach } from "../../fleet/calling.ts";
 import { desertedRegions } from "../../fleet/enlist.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import type { Member } from "../../fleet/member.ts";
-import type { RunState } from "../../results/run_state.ts";
-import { Failovers } from "./failovers.ts";
+import { Failovers } from "../servers/failovers.ts";
+import { measureRoutes } from "../servers/routes.ts";
+import { differenceWarnings } from "../servers/server_differences.ts";
+import { type PreflightOptions, Servers } from "../servers/servers.ts";
 import { agreeOnTokenizer } from "./fingerprints.ts";
-import type { Inputs } from "./inputs.ts";
 import { missingTokenizer, servedTokenizer } from "./model_tokenizer.ts";
-import { measureRoutes } from "./routes.ts";
-import { differenceWarnings } from "./server_differences.ts";
-import { type PreflightOptions, Servers } from "./servers.ts";
-import { type SharedTexts, sharedTexts } from "./shared_texts.ts";
+import type { SharedTexts } from "./shared_texts.ts";
+import { inTurn, type ReadWorkload } from "./workloads.ts";
 
 const READY_AT_ONCE = 64;
 
 interface Preparation extends PreflightOptions {
   readonly plan: Plan;
-  readonly inputs: Inputs;
   readonly fleet: Fleet;
-  readonly state: RunState;
   readonly hub: HubOptions;
-  readonly isLocal: boolean;
+  readonly texts: SharedTexts;
+  readonly signal: AbortSignal;
 }
 
-async function probeServers(preparation: Preparation, servers: Servers): Promise<void> {
-  const { plan, inputs, fleet, state } = preparation;
+export interface ProbedWorkload extends ReadWorkload {
+  readonly servers: Servers;
+}
+
+async function probeServers(read: ReadWorkload, preparation: Preparation): Promise<ProbedWorkload> {
+  const [{ workload, plan, inputs, state }, { fleet }] = [read, preparation];
+  const servers = new Servers(plan, fleet, state, inputs.logRoutes);
+  fleet.observers.add(new Failovers(plan, servers, state));
   const { wait_seconds } = plan.server;
   state.activity = wait_seconds > 0
     ? `Waiting up to ${wait_seconds} s for the server`
     : "Probing the server";
   await withEach(
     fleet.active,
-    (member) => member.call("configure", servers.configuration(member, inputs.tls)),
+    (member) => member.call("configure", servers.configuration(member, inputs.tls), { workload }),
   );
   await servers.probe(preparation);
+  return { ...read, servers };
 }
 
-/** `maxLength` is the tokenizer's own idea of the context limit. */
-async function loadTokenizer(
-  preparation: Preparation,
-  infos: readonly ServerInfo[],
-): Promise<{ texts: SharedTexts; maxLength: number | null }> {
-  const { plan, inputs, fleet, state, hub, isLocal } = preparation;
+function infosOf({ known }: Servers): ServerInfo[] {
+  return known.map(({ info }) => info);
+}
+
+function namesTokenizer({ tokenizer }: Plan): boolean {
+  return tokenizer.pretrained_model_name_or_path !== undefined;
+}
+
+async function offerTexts(
+  probed: ProbedWorkload,
+  { hub, texts }: Preparation,
+): Promise<ProbedWorkload> {
+  const { workload, plan, state, servers } = probed;
   state.activity = "Finding the tokenizer";
-  const isNamed = plan.tokenizer.pretrained_model_name_or_path !== undefined;
-  const { tokenizer, tokenizerProblem } = isNamed || inputs.tokenizer
-    ? inputs
-    : await servedTokenizer(plan, infos, hub);
-  state.warn(...missingTokenizer(tokenizerProblem, plan, infos));
+  const isFound = namesTokenizer(plan) || probed.inputs.tokenizer;
+  const served = isFound ? null : await servedTokenizer(plan, infosOf(servers), hub);
+  const inputs = { ...probed.inputs, ...served };
+  state.warn(...missingTokenizer(inputs.tokenizerProblem, plan, infosOf(servers)));
+  await texts.offer(workload, inputs);
+  return { ...probed, inputs };
+}
+
+/** Returns the tokenizer's own idea of the context limit. */
+async function loadTexts(
+  { workload, plan, inputs, state, servers }: ProbedWorkload,
+  { fleet, texts }: Preparation,
+): Promise<number | null> {
+  const { tokenizer } = inputs;
   const members = fleet.active;
   let done = 0;
   const show = (): void => {
     state.activity = `Loading the tokenizer: ${done++} of ${members.length} agents`;
   };
   show();
-  async function share(given: Inputs): Promise<[SharedTexts, Map<Member, Result<"load">>]> {
-    const texts = await sharedTexts(given, { compress: !isLocal });
-    return [texts, await texts.share(members, show)];
-  }
-  const [texts, loaded] = await share({ ...inputs, tokenizer }).catch((error) => {
+  const loaded = await texts.share(workload, members, show).catch(async (error) => {
     // The user did not ask for this tokenizer, so one that will not load must not end the run.
-    if (isNamed || tokenizer === null || !(error instanceof InputError)) throw error;
-    state.warn(...missingTokenizer(error, plan, infos));
-    return share({ ...inputs, tokenizer: null });
+    if (namesTokenizer(plan) || tokenizer === null || !(error instanceof InputError)) throw error;
+    state.warn(...missingTokenizer(error, plan, infosOf(servers)));
+    await texts.offer(workload, { ...inputs, tokenizer: null });
+    return texts.share(workload, members, show);
   });
   const agreed = agreeOnTokenizer(loaded, fleet, state);
-  if (tokenizer === null || agreed === null) return { texts, maxLength: null };
+  if (tokenizer === null || agreed === null) return null;
   const { source, revision } = tokenizer;
   state.findings.tokenizer = { source, revision, fingerprint: agreed.fingerprint };
-  return { texts, maxLength: agreed.maxLength };
+  return agreed.maxLength;
 }
 
 /** A plan can lower the context limit, and never raise it. */
@@ -90,23 +106,15 @@ function raisedLimitWarnings({ server, data }: Plan, limit: number | null): Warn
     }));
 }
 
-/** Takes the fleet from enlisted to able to build any prompt. Sends no load. */
-export async function prepareAgents(
-  preparation: Preparation,
-): Promise<{ servers: Servers; texts: SharedTexts }> {
-  const { plan, fleet, state } = preparation;
-  const servers = new Servers(plan, fleet, state, preparation.inputs.logRoutes);
-  fleet.observers.add(new Failovers(plan, servers, state));
-  await probeServers(preparation, servers);
-  const { texts, maxLength } = await loadTokenizer(
-    preparation,
-    servers.known.map(({ info }) => info),
-  );
+async function getReady(probed: ProbedWorkload, preparation: Preparation): Promise<void> {
+  const [{ workload, plan, inputs, state, servers }, { fleet }] = [probed, preparation];
+  const maxLength = await loadTexts(probed, preparation);
   state.activity = "Calibrating prompts against the server";
-  const { contextLimit } = await servers.calibrate(maxLength, preparation.inputs.dataset?.toolUse);
+  const { contextLimit } = await servers.calibrate(maxLength, inputs.dataset?.toolUse);
   state.warn(...raisedLimitWarnings(plan, contextLimit));
   await withEach(fleet.active, async (member) => {
-    const { warnings = [], ...readiness } = await member.call("ready", servers.readiness(member));
+    const ready = await member.call("ready", servers.readiness(member), { workload });
+    const { warnings = [], ...readiness } = ready;
     state.setReadiness(member, readiness);
     state.warn(...warnings);
   }, READY_AT_ONCE);
@@ -114,8 +122,19 @@ export async function prepareAgents(
   state.warn(...differenceWarnings(state.findings.servers));
   state.activity = "Timing the way to the server";
   state.findings.routes = await measureRoutes(fleet, servers);
+}
+
+/** Takes the fleet from enlisted to able to build any workload's prompts. Sends no load. */
+export async function prepareAgents(
+  read: readonly ReadWorkload[],
+  preparation: Preparation,
+): Promise<ProbedWorkload[]> {
+  const { plan, fleet, signal } = preparation;
+  const probed = await inTurn(read, signal, (one) => probeServers(one, preparation));
+  const workloads = await inTurn(probed, signal, (one) => offerTexts(one, preparation));
+  await inTurn(workloads, signal, (one) => getReady(one, preparation));
   const deserted = desertedRegions(plan.fleet.regions, fleet.active);
   if (deserted.length > 0) throw new RunError(`No agent is left in region ${deserted.join(", ")}.`);
   if (fleet.active.length === 0) throw new RunError("The agents were lost while preparing.");
-  return { servers, texts };
+  return workloads;
 }

@@ -1,7 +1,9 @@
 import { untilAborted } from "../../../shared/clock.ts";
 import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
+import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
 import { conversationCount } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { workloadsOf } from "../../../shared/plan/mix/workloads.ts";
 import type { HubOptions } from "../../data/hub/settings.ts";
 import type { Connect } from "../../fleet/connection.ts";
 import { enlist } from "../../fleet/enlist.ts";
@@ -10,27 +12,34 @@ import { Shares } from "../../fleet/shares.ts";
 import { ignoredKeyWarnings } from "../../plan/ignored_keys.ts";
 import type { RunState } from "../../results/run_state.ts";
 import { holdEdgeAgents } from "../../spawn/wake.ts";
+import type { PreflightOptions } from "../servers/servers.ts";
 import { dealConversations } from "../supply/conversations.ts";
+import { RowKeeper } from "../supply/row_keeper.ts";
 import { RowSupply } from "../supply/row_supply.ts";
 import { type RowsInOrder, rowsInOrder } from "../supply/rows_in_order.ts";
-import { type Inputs, readInputs } from "./inputs.ts";
-import { withMockServer } from "./mock_server.ts";
-import { prepareAgents } from "./prepare_agents.ts";
-import type { PreflightOptions, Servers } from "./servers.ts";
-import type { SharedTexts } from "./shared_texts.ts";
+import { readInputs } from "./inputs.ts";
+import { withMockServers } from "./mock_server.ts";
+import { prepareAgents, type ProbedWorkload } from "./prepare_agents.ts";
+import { SharedTexts } from "./shared_texts.ts";
 import { recordSilences } from "./silences.ts";
+import { blaming, inTurn, type ReadWorkload } from "./workloads.ts";
+
+/** All that one workload's stages are run with. */
+export interface PreparedWorkload extends ProbedWorkload {
+  readonly shares: Shares;
+  readonly rows: RowSupply | null;
+  readonly keeper: RowKeeper | null;
+  /** Where each request index has a row of its own, opens them for a stage. */
+  readonly ownRows: (() => Promise<RowsInOrder>) | null;
+}
 
 /** A prepared fleet, and all else that stages are run with. */
 export interface PreparedRun {
   readonly plan: Plan;
-  readonly inputs: Inputs;
   readonly fleet: Fleet;
-  readonly shares: Shares;
-  readonly servers: Servers;
   readonly texts: SharedTexts;
-  readonly rows: RowSupply | null;
-  /** Where each request index has a row of its own, opens them for a stage. */
-  readonly ownRows: (() => Promise<RowsInOrder>) | null;
+  /** A plan without workloads has one. */
+  readonly workloads: readonly PreparedWorkload[];
   /** Its agents are in this process, so none can join. */
   readonly isLocal: boolean;
 }
@@ -55,9 +64,47 @@ function recordDepartures(fleet: Fleet, state: RunState): void {
   });
 }
 
-/** Everything before the first request: files, agents, server, tokenizer, calibration. */
+async function readWorkloads(
+  given: Plan,
+  hub: HubOptions,
+  { state: run, signal, resources }: PrepareOptions,
+): Promise<ReadWorkload[]> {
+  const listed = workloadsOf(given).map(({ name, share, plan }) => (
+    { workload: name ?? undefined, share, plan, state: run.of(name) }
+  ));
+  const read = await inTurn(listed, signal, async (one) => {
+    one.state.activity = "Reading the plan's files";
+    return { ...one, ...await readInputs(one.plan, hub, one.state, resources) };
+  });
+  return withMockServers(read, resources);
+}
+
+async function openSupply(
+  probed: ProbedWorkload,
+  fleet: Fleet,
+  options: PrepareOptions,
+): Promise<PreparedWorkload> {
+  const [{ plan, inputs, state, servers }, { signal, resources }] = [probed, options];
+  const onError = (error: unknown): void =>
+    options.onError(error === signal.reason ? error : blaming(error, probed));
+  const shares = new Shares(plan, fleet.members);
+  const conversations = conversationCount(plan);
+  if (conversations > 0) {
+    await dealConversations(conversations, fleet, shares, onError, probed.workload);
+  }
+  const mismatch = servers.known.some(({ calibration }) => calibration?.mismatch);
+  const rows = inputs.dataset && new RowSupply(inputs.dataset, state, mismatch);
+  const topsUp = sendsRecorded(plan);
+  const keeper = rows && new RowKeeper({ fleet, rows, topsUp, signal, onError });
+  const { places } = inputs;
+  const ownRows = rows && places &&
+    ((): Promise<RowsInOrder> => rowsInOrder(rows, places, resources));
+  return { ...probed, shares, rows, keeper, ownRows };
+}
+
+/** Everything before the first request: files, agents, servers, tokenizers, calibration. */
 export async function prepareRun(given: Plan, options: PrepareOptions): Promise<PreparedRun> {
-  const { state, connect, env, signal, resources, onError } = options;
+  const { state, connect, env, signal, resources } = options;
   const hub: HubOptions = {
     env,
     signal,
@@ -68,16 +115,15 @@ export async function prepareRun(given: Plan, options: PrepareOptions): Promise<
       }`;
     },
   };
-  state.activity = "Reading the plan's files";
-  const read = await readInputs(given, hub, state, resources);
-  const { plan, inputs } = await withMockServer(read.plan, read.inputs, resources);
+  const read = await readWorkloads(given, hub, options);
+  const plan = read[0]!.workload === undefined ? read[0]!.plan : given;
 
   state.activity = "Enlisting agents";
   const onEvent = (type: string, message: string): void => state.event(type, message);
-  const request = { plan, origins: targetsOf(plan), signal, onEvent };
+  const request = { plan, origins: read.flatMap(({ plan }) => targetsOf(plan)), signal, onEvent };
   const connection = resources.use(await connect(request));
   const { isLocal, wanted } = connection;
-  const { rowsHaveOutputs, dataset } = inputs;
+  const { rowsHaveOutputs, dataset } = read[0]!.inputs;
   const venue = { isLocal, takesAll: wanted === null, rowsHaveOutputs };
   state.warn(...ignoredKeyWarnings(given, { ...venue, rowsHaveQueries: dataset?.hasQueries }));
   state.warn(...connection.warnings ?? []);
@@ -91,17 +137,12 @@ export async function prepareRun(given: Plan, options: PrepareOptions): Promise<
   signal.addEventListener("abort", stopWaiting);
   connection.exhausted?.then(stopWaiting);
 
-  const shares = new Shares(plan, fleet.members);
-  const preparation = { ...options, plan, inputs, fleet, state, hub, isLocal };
-  const { servers, texts } = await untilAborted(signal, prepareAgents(preparation));
-  const conversations = conversationCount(plan);
-  if (conversations > 0) {
-    await untilAborted(signal, dealConversations(conversations, fleet, shares, onError));
-  }
-  const mismatch = servers.known.some(({ calibration }) => calibration?.mismatch);
-  const rows = inputs.dataset && new RowSupply(inputs.dataset, state, mismatch);
-  const { places } = inputs;
-  const ownRows = rows && places &&
-    ((): Promise<RowsInOrder> => rowsInOrder(rows, places, resources));
-  return { plan, inputs, fleet, shares, servers, texts, rows, ownRows, isLocal };
+  const texts = new SharedTexts({ compress: !isLocal });
+  const preparation = { ...options, plan, fleet, hub, texts };
+  const probed = await untilAborted(signal, prepareAgents(read, preparation));
+  const workloads = await untilAborted(
+    signal,
+    inTurn(probed, signal, (one) => openSupply(one, fleet, options)),
+  );
+  return { plan, fleet, texts, workloads, isLocal };
 }

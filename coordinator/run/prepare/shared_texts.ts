@@ -10,60 +10,83 @@ import type { Inputs } from "./inputs.ts";
 /** Heartbeats share the coordinator's uplink with these transfers. */
 const TRANSFERS_AT_ONCE = 4;
 
-export interface SharedTexts {
-  /** Sends each agent those that it does not hold yet, and has it load them. */
-  share(members: readonly Member[], onLoaded?: () => void): Promise<Map<Member, Result<"load">>>;
-}
+type Texts = Pick<Inputs, "tokenizer" | "corpus" | "trace" | "media">;
+type Body = () => Promise<Uint8Array>;
 
-/** The tokenizer, corpus, trace and media. Each is hashed and compressed once, however late an agent joins. */
-export async function sharedTexts(
-  { tokenizer, corpus, trace, media }: Pick<Inputs, "tokenizer" | "corpus" | "trace" | "media">,
-  { compress }: { compress: boolean },
-): Promise<SharedTexts> {
-  const bodies = new Map<string, () => Promise<Uint8Array>>();
-  async function offer(text: string | Uint8Array<ArrayBuffer>): Promise<string> {
+/**
+ * The tokenizers, corpora, traces and media of a run, by content. Each is compressed once, however
+ * late an agent joins, and sent to an agent once, however many workloads use it.
+ */
+export class SharedTexts {
+  readonly #compress: boolean;
+  readonly #bodies = new Map<string, Body>();
+  readonly #offers = new Map<string | undefined, { load: Params<"load">; hashes: string[] }>();
+
+  constructor({ compress }: { compress: boolean }) {
+    this.#compress = compress;
+  }
+
+  /** Sets a workload's texts. Do so for all before sharing any: an agent forgets those not offered. */
+  async offer(
+    workload: string | undefined,
+    { tokenizer, corpus, trace, media }: Texts,
+  ): Promise<void> {
+    const hashes: string[] = [];
+    const keep = async (text: string | Uint8Array<ArrayBuffer>): Promise<string> => {
+      const hash = await this.#keep(text);
+      hashes.push(hash);
+      return hash;
+    };
+    const load: Params<"load"> = {
+      tokenizer: tokenizer && {
+        tokenizer: await keep(tokenizer.files.tokenizer),
+        config: await keep(tokenizer.files.config),
+      },
+      corpus: corpus === null ? null : await keep(corpus),
+      trace: trace && {
+        columns: Object.fromEntries(
+          await Promise.all(
+            TRACE_COLUMNS.map(async (column) => [column, await keep(bytesOfColumn(trace, column))]),
+          ),
+        ),
+        blockTokens: trace.blockTokens,
+      },
+    };
+    for (const { base64, ...asset } of media) {
+      (load.media ??= []).push({ ...asset, hash: await keep(base64) });
+    }
+    this.#offers.set(workload, { load, hashes });
+  }
+
+  /** Sends each agent those that it does not hold yet, and has it load a workload's. One at a time. */
+  async share(
+    workload: string | undefined,
+    members: readonly Member[],
+    onLoaded?: () => void,
+  ): Promise<Map<Member, Result<"load">>> {
+    const wanted = [...new Set(this.#offers.values().flatMap(({ hashes }) => hashes))];
+    const missing = await withEach(
+      members,
+      (member) => member.call("expect_texts", wanted, { workload }),
+    );
+    await withEach([...missing.keys()], async (member) => {
+      for (const hash of new Set(wanted).intersection(new Set(missing.get(member)))) {
+        const body = await this.#bodies.get(hash)!();
+        await member.call("put_text", { gzip: this.#compress }, { workload, body });
+      }
+    }, TRANSFERS_AT_ONCE);
+    const { load } = this.#offers.get(workload)!;
+    return withEach(members, (member) => member.call("load", load, { workload }).finally(onLoaded));
+  }
+
+  async #keep(text: string | Uint8Array<ArrayBuffer>): Promise<string> {
     const bytes = (): Uint8Array<ArrayBuffer> =>
       typeof text === "string" ? new TextEncoder().encode(text) : text;
     const hash = await sha256(bytes());
     let packed: Promise<Uint8Array> | undefined;
-    bodies.set(
-      hash,
-      () => compress ? packed ??= promisify(gzip)(bytes()) : Promise.resolve(bytes()),
-    );
+    const body: Body = () =>
+      this.#compress ? packed ??= promisify(gzip)(bytes()) : Promise.resolve(bytes());
+    if (!this.#bodies.has(hash)) this.#bodies.set(hash, body);
     return hash;
   }
-  const hashes: Params<"load"> = {
-    tokenizer: tokenizer && {
-      tokenizer: await offer(tokenizer.files.tokenizer),
-      config: await offer(tokenizer.files.config),
-    },
-    corpus: corpus === null ? null : await offer(corpus),
-    trace: trace && {
-      columns: Object.fromEntries(
-        await Promise.all(
-          TRACE_COLUMNS.map(async (column) => [column, await offer(bytesOfColumn(trace, column))]),
-        ),
-      ),
-      blockTokens: trace.blockTokens,
-    },
-  };
-  for (const { base64, ...asset } of media) {
-    (hashes.media ??= []).push({ ...asset, hash: await offer(base64) });
-  }
-  return {
-    async share(members, onLoaded): Promise<Map<Member, Result<"load">>> {
-      const missing = await withEach(
-        members,
-        (member) => member.call("expect_texts", [...bodies.keys()]),
-      );
-      await withEach([...missing.keys()], async (member) => {
-        const lacked = new Set(missing.get(member));
-        for (const [hash, body] of bodies) {
-          if (!lacked.has(hash)) continue;
-          await member.call("put_text", { gzip: compress }, await body());
-        }
-      }, TRANSFERS_AT_ONCE);
-      return withEach(members, (member) => member.call("load", hashes).finally(onLoaded));
-    },
-  };
 }

@@ -1,9 +1,9 @@
 import { sum, sumOf } from "../../../shared/collections.ts";
+import { apportion } from "../../../shared/load/apportion.ts";
 import { type Row, rowCharacters } from "../../../shared/content/rows.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
 import { BATCH_FLUSH_MS, type Delta } from "../../../shared/protocol/messages.ts";
 import { unlessGone } from "../../fleet/calling.ts";
-import { apportion } from "../../fleet/dealing.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
 import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";

@@ -138,7 +138,7 @@ async function runBatch(
       new BatchDealer({
         fleet: prepared.fleet,
         ledger,
-        supply: prepared.rows!,
+        supply: prepared.workloads[0]!.rows!,
         file,
         concurrency,
         batch,

@@ -1,6 +1,6 @@
 import { atMost, pause, systemClock, untilAborted } from "../../../shared/clock.ts";
 import { RunError } from "../../../shared/errors.ts";
-import { countDue, type Schedule, scheduleOf } from "../../../shared/load/schedule.ts";
+import { countDue, type Schedule } from "../../../shared/load/schedule.ts";
 import { unpackRecords } from "../../../shared/metrics/packed_records.ts";
 import type { StageShape } from "../../../shared/load/stage.ts";
 import { countBelow, ENDLESS } from "../../../shared/load/stripe.ts";
@@ -10,9 +10,10 @@ import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
 import { counted } from "../../../shared/text.ts";
 import { withEach } from "../../fleet/calling.ts";
 import type { FleetObserver } from "../../fleet/fleet.ts";
-import { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
-import { durationMsOf } from "../../fleet/ledger/terms.ts";
+import { StageBooks } from "../../fleet/ledger/stage_books.ts";
+import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
 import type { Member } from "../../fleet/member.ts";
+import { dealParts, type Part } from "../../fleet/stage_parts.ts";
 import type { RequestLog } from "../../formats/request_log.ts";
 import type { Ending, StageRecord } from "../../results/record.ts";
 import type { RunState } from "../../results/run_state.ts";
@@ -21,17 +22,17 @@ import {
   minimumStageInterval,
   type ServerMetricsCollector,
 } from "../../server_metrics/collector.ts";
-import type { PreparedRun } from "../prepare/prepare_run.ts";
-import { ServerChanges } from "../prepare/server_changes.ts";
+import type { PreparedRun, PreparedWorkload } from "../prepare/prepare_run.ts";
+import { inTurn } from "../prepare/workloads.ts";
+import { ServerChanges } from "../servers/server_changes.ts";
 import type { PinnedDealer } from "../supply/pinned_dealer.ts";
-import type { Deal, RowKeeper } from "../supply/row_keeper.ts";
+import { partWarnings } from "./part_warnings.ts";
 import type { PlannedStage } from "./shapes.ts";
 import { StageWatch } from "./stage_watch.ts";
 
 interface DriverOptions {
   readonly prepared: PreparedRun;
   readonly state: RunState;
-  readonly rows: RowKeeper | null;
   /** Aborts when the run must end. */
   readonly signal: AbortSignal;
   readonly requestLog: RequestLog | null;
@@ -45,6 +46,7 @@ export interface StageFollower extends FleetObserver {
   onDelta(member: Member, delta: Delta): void;
 }
 
+/** Only a plan without workloads has such stages. */
 type Follow = (ledger: StageLedger) => StageFollower;
 
 /** An open loop starts with the connections that this much of its schedule will need. */
@@ -63,11 +65,12 @@ export class StageDriver {
   #restUntil = 0;
   /** By stage, from when their first rows are dealt until the stage is. */
   readonly #pinned = new Map<number, PinnedDealer>();
-  readonly #serverChanges: ServerChanges;
+  readonly #serverChanges: readonly ServerChanges[];
 
   constructor(options: DriverOptions) {
     this.#options = options;
-    this.#serverChanges = new ServerChanges(options.prepared, options.state);
+    this.#serverChanges = options.prepared.workloads
+      .map(({ servers, state }) => new ServerChanges(servers, state));
   }
 
   /** Runs a stage of the report. Throws the signal's reason if the run ended before or during it. */
@@ -108,7 +111,7 @@ export class StageDriver {
     const { unsent, lost } = state.record().stages.at(-1)!.requests;
     if (fleet.desertedAt < Infinity && unsent + lost > 0) this.#desert();
     const when = followsClock(plan.load) ? "While the stages ran" : "During the last stage";
-    return atMost(LAST_LOOK_MS, this.#serverChanges.look(when), signal);
+    return atMost(LAST_LOOK_MS, this.#look(when), signal);
   }
 
   /** Starts each stage when the one before has stopped sending, and waits for all their replies. */
@@ -130,7 +133,7 @@ export class StageDriver {
       }
       const { ledger, record } = this.#begin(stage, startAt, watch, follow);
       running.push(record);
-      startAt += durationMsOf(ledger.terms) + plan.load.interval * 1000;
+      startAt += ledger.durationMs + plan.load.interval * 1000;
     }
     const records = await Promise.all(running);
     fleet.observers.delete(watch);
@@ -148,42 +151,46 @@ export class StageDriver {
 
   /** All rows are prepared here, since that work would disturb a stage that is running. */
   async #getReady(shapes: readonly StageShape[]): Promise<void> {
-    const { prepared: { fleet, shares }, state, rows, signal } = this.#options;
+    const { prepared: { fleet, workloads }, state, signal } = this.#options;
     while (fleet.active.length === 0 && !fleet.isDeserted && !signal.aborted) {
       state.activity = "Waiting for an agent to join";
       await pause(TICK_MS, signal);
     }
-    const deals = (rows === null ? shapes.slice(0, 1) : shapes).map((shape, ahead) => {
-      const schedule = this.#scheduleOf(shape, this.#sequence + ahead);
-      return { shape, schedule, grants: shares.deal(shape, schedule) };
-    });
-    const { shape, schedule, grants } = deals[0]!;
-    if (rows !== null && shape.kind !== "batch") {
-      await untilAborted(signal, this.#supply(rows, deals));
+    const hasRows = workloads.some(({ keeper }) => keeper !== null);
+    const stages = (hasRows ? shapes : shapes.slice(0, 1))
+      .map((shape, ahead) => dealParts(workloads, shape, this.#sequence + ahead));
+    if (hasRows && shapes[0]!.kind !== "batch") {
+      await untilAborted(signal, inTurn(workloads, signal, (one) => this.#supply(one, stages)));
     }
     state.activity = this.#sequence === 0 ? "Opening connections" : "Pausing between stages";
     await pause(this.#restUntil - systemClock.now(), signal);
-    const connect = (member: Member): Promise<null> =>
-      member.call("connect_ahead", connectionsFor(grants.get(member)!, schedule));
-    const looking = this.#sequence > 0
-      ? this.#serverChanges.look(`Before stage ${state.stagesDealt}`)
-      : null;
+    const connecting = stages[0]!.map(({ workload, schedule, grants }) =>
+      withEach(
+        [...grants.keys()],
+        (member) =>
+          member.call("connect_ahead", connectionsFor(grants.get(member)!, schedule), { workload }),
+      )
+    );
+    const looking = this.#sequence > 0 ? this.#look(`Before stage ${state.stagesDealt}`) : null;
     const looked = looking && atMost(LONGEST_LOOK_MS, looking, signal);
-    await untilAborted(signal, Promise.all([withEach([...grants.keys()], connect), looked]));
+    await untilAborted(signal, Promise.all([...connecting, looked]));
   }
 
-  async #supply(rows: RowKeeper, deals: readonly Deal[]): Promise<void> {
-    const { ownRows } = this.#options.prepared;
-    if (ownRows === null) return await rows.supply(deals);
+  async #look(when: string): Promise<void> {
+    await Promise.all(this.#serverChanges.map((changes) => changes.look(when)));
+  }
+
+  async #supply(
+    { workload, keeper, ownRows }: PreparedWorkload,
+    stages: readonly (readonly Part[])[],
+  ): Promise<void> {
+    const deals = stages.flat().filter((part) => part.workload === workload);
+    if (keeper === null || deals.length === 0) return;
+    if (ownRows === null) return await keeper.supply(deals);
     for (const [ahead, deal] of deals.entries()) {
       const stage = this.#sequence + ahead;
-      this.#pinned.set(stage, await rows.pin(await ownRows(), stage, deal));
+      this.#pinned.set(stage, await keeper.pin(await ownRows(), stage, deal));
     }
-  }
-
-  #scheduleOf(shape: StageShape, stage: number): Schedule | null {
-    const { plan, inputs: { trace } } = this.#options.prepared;
-    return scheduleOf(shape, { seed: plan.load.base_seed, stage, trace });
   }
 
   #begin(
@@ -191,8 +198,8 @@ export class StageDriver {
     startAt: number,
     watch: StageWatch,
     follow?: Follow,
-  ): { ledger: StageLedger; record: Promise<StageRecord> } {
-    const { prepared: { plan, fleet }, state, rows, requestLog } = this.#options;
+  ): { ledger: StageBooks; record: Promise<StageRecord> } {
+    const { prepared: { plan, fleet, workloads }, state, requestLog } = this.#options;
     const terms = { shape, reportIndex: state.stagesDealt, startAt };
     const ledger = this.#deal(terms, plan.load.stage_teardown_grace_seconds, (member, delta) => {
       state.addDelta(member, delta);
@@ -200,13 +207,18 @@ export class StageDriver {
       if (delta.records.length > 0) requestLog?.write(unpackRecords(delta), member);
       follower?.onDelta(member, delta);
     });
-    const follower = follow?.(ledger);
+    const follower = follow?.(ledger.ledgers[0]!);
     state.beginStage(ledger, warmup);
     if (follower) fleet.observers.add(follower);
     const record = this.#finish(ledger).then(() => {
       if (follower) fleet.observers.delete(follower);
       const record = state.endStage(ledger);
-      state.warn(...rows?.learn(record) ?? []);
+      for (const { workload, keeper, state } of workloads) {
+        const { shape, ...own } = workload === undefined
+          ? record
+          : record.workloads!.get(workload)!;
+        if (shape && keeper) state.warn(...keeper.learn({ ...record, ...own, shape }));
+      }
       return record;
     });
     return { ledger, record };
@@ -220,34 +232,35 @@ export class StageDriver {
     },
     drainSeconds: number,
     onDelta: (member: Member, delta: Delta) => void,
-  ): StageLedger {
-    const { prepared: { fleet, shares }, state, rows } = this.#options;
+  ): StageBooks {
+    const { prepared: { fleet, workloads }, state } = this.#options;
     const runOffsetMs = reportIndex === null ? 0 : startAt - (state.startAt ??= startAt);
     const stage = this.#sequence++;
-    const schedule = this.#scheduleOf(shape, stage);
+    const parts = dealParts(workloads, shape, stage);
+    if (reportIndex !== null) state.warn(...partWarnings(reportIndex, shape, workloads, parts));
     const drainMs = drainSeconds * 1000;
     const pinned = this.#pinned.get(stage);
     this.#pinned.delete(stage);
     const pinsRows = pinned && true;
-    const terms = { stage, reportIndex, shape, schedule, startAt, runOffsetMs, drainMs, pinsRows };
-    const ledger = new StageLedger(fleet, shares, terms, {
+    const terms = { stage, reportIndex, shape, startAt, runOffsetMs, drainMs, pinsRows };
+    const ledger = new StageBooks(fleet, terms, parts, {
       onDelta,
-      onHandover({ id }, requests, heirs): void {
+      onHandover({ id }, requests, heirs, workload): void {
         if (systemClock.now() < startAt - fleet.leadMs) return;
         const to = counted(heirs.length, "agent");
-        state.event(
+        state.of(workload ?? null).event(
           "handover",
           `${counted(requests, "request")} of agent ${id} went to ${to}.`,
           id,
         );
       },
     });
-    rows?.follow(ledger);
-    pinned?.follow(ledger);
+    parts.forEach(({ keeper }, at) => keeper?.follow(ledger.ledgers[at]!));
+    pinned?.follow(ledger.ledgers[0]!);
     return ledger;
   }
 
-  async #finish(ledger: StageLedger): Promise<void> {
+  async #finish(ledger: StageBooks): Promise<void> {
     const { prepared: { plan }, signal } = this.#options;
     const stop = (): void => ledger.stop();
     signal.addEventListener("abort", stop);

@@ -1,5 +1,6 @@
+import { apportion } from "../../../shared/load/apportion.ts";
 import { unlessGone, withEach } from "../../fleet/calling.ts";
-import { apportion, contributions } from "../../fleet/dealing.ts";
+import { contributions } from "../../fleet/dealing.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
 import type { Shares } from "../../fleet/shares.ts";
@@ -13,6 +14,7 @@ export async function dealConversations(
   fleet: Fleet,
   shares: Shares,
   onError: (error: unknown) => void,
+  workload?: string,
 ): Promise<void> {
   const members = fleet.active;
   const undealt = Array.from({ length: count }, (_, id) => id);
@@ -21,7 +23,9 @@ export async function dealConversations(
   shares.conversations = hands;
   function give(member: Member, ids: number[]): void {
     hands.set(member, hands.get(member)!.concat(ids));
-    unlessGone(member.call("adopt_conversations", { ids, fresh: true })).catch(onError);
+    unlessGone(member.call("adopt_conversations", { ids, fresh: true }, { workload })).catch(
+      onError,
+    );
   }
   function passOn(member: Member): void {
     const heirs = shares.heirsOf(member);
@@ -40,7 +44,7 @@ export async function dealConversations(
       if (part === 0) return;
       // The last that it was given, which are the youngest.
       const ids = hands.get(peers[at]!)!.splice(-part);
-      unlessGone(peers[at]!.call("drop_conversations", ids)).catch(onError);
+      unlessGone(peers[at]!.call("drop_conversations", ids, { workload })).catch(onError);
       give(joiner, ids);
     });
   }
@@ -51,6 +55,7 @@ export async function dealConversations(
   });
   await withEach(
     members,
-    (member) => member.call("adopt_conversations", { ids: hands.get(member)!, fresh: false }),
+    (member) =>
+      member.call("adopt_conversations", { ids: hands.get(member)!, fresh: false }, { workload }),
   );
 }

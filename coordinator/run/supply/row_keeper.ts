@@ -1,13 +1,11 @@
 import { sumOf } from "../../../shared/collections.ts";
-import type { Schedule } from "../../../shared/load/schedule.ts";
-import type { StageShape } from "../../../shared/load/stage.ts";
-import type { Grant } from "../../../shared/protocol/messages.ts";
 import type { Warning } from "../../../shared/warning.ts";
 import type { Fleet, FleetObserver } from "../../fleet/fleet.ts";
 import { CATCH_UP_MS } from "../../fleet/ledger/handovers.ts";
 import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
 import { dueBy } from "../../fleet/ledger/terms.ts";
 import type { Member, Notice } from "../../fleet/member.ts";
+import type { Deal } from "../../fleet/stage_parts.ts";
 import type { StageRecord } from "../../results/record.ts";
 import { PinnedDealer } from "./pinned_dealer.ts";
 import { RowDemand } from "./row_demand.ts";
@@ -21,13 +19,6 @@ interface KeeperOptions {
   readonly topsUp?: boolean;
   readonly signal: AbortSignal;
   onError(error: unknown): void;
-}
-
-/** How a stage is about to be dealt. */
-export interface Deal {
-  readonly shape: StageShape;
-  readonly schedule: Schedule | null;
-  readonly grants: ReadonlyMap<Member, Grant>;
 }
 
 /** A joiner starts with rows for this much of the schedule. The rest follow while it sends. */

@@ -1,9 +1,8 @@
 import pLimit from "p-limit";
 import { sum, sumOf, tabulate } from "../../../shared/collections.ts";
+import { apportion } from "../../../shared/load/apportion.ts";
 import { type Row, rowCharacters } from "../../../shared/content/rows.ts";
 import { collectGarbage } from "../../../shared/process/garbage.ts";
-import { InputError } from "../../../shared/errors.ts";
-import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import {
   type Holding,
   ROW_COUNTS,
@@ -13,17 +12,15 @@ import {
 import { counted } from "../../../shared/text.ts";
 import type { Dataset } from "../../data/datasets/dataset.ts";
 import { TOKENIZE_CALLS_AT_ONCE, unlessGone, withEach } from "../../fleet/calling.ts";
-import { apportion } from "../../fleet/dealing.ts";
 import type { Member } from "../../fleet/member.ts";
-import type { RunState } from "../../results/run_state.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
+import { filterWarnings, nothingToSend } from "./row_words.ts";
 
 const FEWEST_ROWS_A_CALL = 4;
 const MOST_ROWS_A_CALL = 500;
 const CHARACTERS_A_CALL = 2_000_000;
 /** Long rows outlive the young heap, and V8 would let hundreds of megabytes of them pile up. */
 const CHARACTERS_A_COLLECTION = 24_000_000;
-/** A length filter draws a word once it has passed over this many rows for each that it kept. */
-const ROWS_IN_VAIN = 1000;
 
 /** Rows are new from the file, moved from another agent, or held by another agent too. */
 type Origin = "file" | "moved" | "copies";
@@ -35,12 +32,13 @@ function isActive({ state }: Member): boolean {
 /** Deals the dataset's rows, each to one agent, and no more of them than the stages will use. */
 export class RowSupply {
   readonly #dataset: Dataset;
-  readonly #state: RunState;
+  readonly #state: WorkloadState;
   readonly #counts: RowCounts = tabulate(ROW_COUNTS, () => 0);
   readonly #holdings = new Map<Member, Holding>();
   /** Rows known to be usable, for agents that the file runs out before. */
   readonly #spares: Row[][] = [];
-  readonly #warned = new Set<string>();
+  /** The first message of each code. */
+  readonly #warned = new Map<string, string>();
   /** A stage may be topped up while the next is supplied, and the file has one reader. */
   readonly #inTurn = pLimit(1);
   #taken = 0;
@@ -49,7 +47,7 @@ export class RowSupply {
   readonly #knownMismatch: boolean;
 
   /** `knownMismatch`: calibration has shown that the server counts otherwise than the tokenizer. */
-  constructor(dataset: Dataset, state: RunState, knownMismatch: boolean) {
+  constructor(dataset: Dataset, state: WorkloadState, knownMismatch: boolean) {
     this.#knownMismatch = knownMismatch;
     this.#dataset = dataset;
     this.#state = state;
@@ -150,34 +148,13 @@ export class RowSupply {
 
   #count({ counts, warnings }: RowOutcome): void {
     for (const name of ROW_COUNTS) this.#counts[name] += counts[name];
-    for (const warning of warnings) {
+    const ofFilter = filterWarnings(this.#dataset.name, this.#counts, this.#state.plan);
+    for (const warning of [...warnings, ...ofFilter]) {
       // Each names one row as an example, and the counts tell of the rest.
-      if (!this.#warned.has(warning.code)) this.#state.warn(warning);
-      this.#warned.add(warning.code);
+      if (this.#warned.has(warning.code)) continue;
+      this.#warned.set(warning.code, warning.message);
+      this.#state.warn(warning);
     }
-    this.#warnOfFilter();
-  }
-
-  /** Said early, since trying every row of a large file takes minutes. */
-  #warnOfFilter(): void {
-    const { kept, filtered } = this.#counts;
-    const code = "filter_rarely_met";
-    if (filtered < ROWS_IN_VAIN * (kept + 1) || this.#warned.has(code)) return;
-    this.#warned.add(code);
-    const { data } = this.#state.record().plan;
-    const filters = (["input_distribution", "output_distribution"] as const).flatMap((key) => {
-      const range = data[key];
-      const fixed = constantOf(range);
-      if (range === undefined || (fixed !== null && key === "output_distribution")) return [];
-      return `data.${key} (${
-        fixed === null ? `${range.min} to ${range.max}` : `at least ${fixed}`
-      } tokens)`;
-    });
-    const message =
-      `${kept === 0 ? "None" : `Only ${kept}`} of the first ${counted(kept + filtered, "row")} ` +
-      `of ${this.#dataset.name} met ${filters.join(" and ")}. Looking through the rest may take ` +
-      "long: unless later rows differ, stop the run and widen the lengths.";
-    this.#state.warn({ code, message });
   }
 
   get #alignAll(): boolean {
@@ -186,7 +163,11 @@ export class RowSupply {
 
   async #offer(member: Member, rows: Row[], origin: Origin): Promise<void> {
     const copies = origin === "copies";
-    const outcome = await member.call("add_rows", { rows, alignAll: this.#alignAll, copies });
+    const outcome = await member.call(
+      "add_rows",
+      { rows, alignAll: this.#alignAll, copies },
+      this.#state,
+    );
     this.#holdings.set(member, outcome);
     if (origin !== "file") return;
     this.#count(outcome);
@@ -230,7 +211,7 @@ export class RowSupply {
         const taker = takers.shift()!;
         const wish = Math.min(surplus, lack(taker), MOST_ROWS_A_CALL);
         if (wish === 0) continue;
-        const rows = await unlessGone(giver.call("return_rows", wish)) ?? [];
+        const rows = await unlessGone(giver.call("return_rows", wish, this.#state)) ?? [];
         surplus = rows.length === 0 ? 0 : surplus - rows.length;
         await unlessGone(this.#offer(taker, rows, "moved"));
         await this.#offerNothing([giver]);
@@ -252,17 +233,8 @@ export class RowSupply {
     );
   }
 
-  #nothingToSend(): InputError {
-    const { filtered, dropped } = this.#counts;
-    const { plan, warnings } = this.#state.record();
-    const refusal = warnings.find(({ code }) => code === "row_unusable")?.message;
-    const remedy = plan.data.truncation === "drop" ? " Set data.truncation to right." : "";
-    const causes = [
-      filtered > 0 &&
-      `${counted(filtered, "row")} fell outside the lengths in data.input_distribution or ` +
-        "output_distribution. Widen the lengths.",
-      dropped > 0 && (refusal ?? `${counted(dropped, "row")} did not fit the context.${remedy}`),
-    ].filter(Boolean);
-    return new InputError([`${this.#dataset.name}: no row can be sent.`, ...causes].join(" "));
+  #nothingToSend(): Error {
+    const refusal = this.#warned.get("row_unusable");
+    return nothingToSend(this.#dataset.name, this.#counts, this.#state.plan, refusal);
   }
 }

@@ -2,14 +2,16 @@ import assert from "node:assert/strict";
 import type { Call, Reply } from "../../../agent/api/target.ts";
 import { Recorders } from "../../../agent/measure/recorders.ts";
 import { Agent } from "../../../agent/membership/agent.ts";
-import type { Job, Membership } from "../../../agent/membership/membership.ts";
+import type { Job, Lane } from "../../../agent/membership/lane.ts";
 import type { Prompt } from "../../../agent/prompts/prompt_source.ts";
 import { Transcript } from "../../../agent/reply/transcript.ts";
 import { Fleet } from "../../../coordinator/fleet/fleet.ts";
 import type { Candidate } from "../../../coordinator/fleet/member.ts";
 import { Recruiter } from "../../../coordinator/fleet/recruiter.ts";
 import { Shares } from "../../../coordinator/fleet/shares.ts";
-import { StageLedger } from "../../../coordinator/fleet/ledger/stage_ledger.ts";
+import { dealParts, type Sharer } from "../../../coordinator/fleet/stage_parts.ts";
+import { StageBooks } from "../../../coordinator/fleet/ledger/stage_books.ts";
+import type { StageLedger } from "../../../coordinator/fleet/ledger/stage_ledger.ts";
 import { RunState } from "../../../coordinator/results/run_state.ts";
 import type { StageFollower } from "../../../coordinator/run/stages/stage_driver.ts";
 import { dealConversations } from "../../../coordinator/run/supply/conversations.ts";
@@ -20,6 +22,7 @@ import { Random } from "../../../shared/load/random.ts";
 import { scheduleOf } from "../../../shared/load/schedule.ts";
 import type { StageShape } from "../../../shared/load/stage.ts";
 import { planSchema } from "../../../shared/plan/schema.ts";
+import { workloadsOf } from "../../../shared/plan/mix/workloads.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
 import { outcomeOf } from "../rows.ts";
 import { Machine, VirtualTime } from "./virtual_time.ts";
@@ -48,6 +51,8 @@ interface VirtualAgent extends Candidate {
 /** A request as the server saw it, in true time. */
 export interface Arrival {
   agent: string;
+  workload?: string | undefined;
+  adapter?: string | null;
   stage: number;
   index: number;
   at: number;
@@ -122,6 +127,8 @@ export class VirtualFleet {
   readonly agents: VirtualAgent[] = [];
   readonly plan;
   readonly fleet: Fleet;
+  readonly workloads: Sharer[];
+  /** Of the first workload. */
   readonly shares: Shares;
   readonly state: RunState;
   readonly #random: Random;
@@ -152,7 +159,14 @@ export class VirtualFleet {
       outageMs: options.outageMs,
       candidates: [...this.agents],
     });
-    this.shares = new Shares(this.plan, this.fleet.members);
+    this.workloads = workloadsOf(this.plan).map(({ name, share, plan }) => ({
+      workload: name ?? undefined,
+      share,
+      plan,
+      inputs: { trace: options.trace ?? null },
+      shares: new Shares(plan, this.fleet.members),
+    }));
+    this.shares = this.workloads[0]!.shares;
     this.state = new RunState(this.plan);
     this.state.enrol(this.fleet.members);
   }
@@ -161,7 +175,7 @@ export class VirtualFleet {
     const machine = new Machine(this.time, spec.clockOffsetMs, spec.clockRate);
     const { region = "here", weight = 1 } = spec;
     const info = { id: `a${this.agents.length}`, region, weight, version: "0" };
-    const createJob = (membership: Membership) => this.#job(info.id, machine, membership);
+    const createJob = (lane: Lane) => this.#job(info.id, machine, lane);
     const bus = this.busOf(machine);
     const agent = new Agent({ info, bus, clock: machine, createJob, log() {} });
     this.agents.push({ ...info, epoch: 0, machine, agent });
@@ -233,30 +247,31 @@ export class VirtualFleet {
     pinsRows = false,
   ) {
     const { fleet, state } = this;
-    const schedule = this.scheduleOf(shape);
     const stage = this.#stages++;
     const runOffsetMs = startAt - (state.startAt ??= startAt);
-    const terms = { stage, reportIndex: stage, shape, schedule, startAt, runOffsetMs, drainMs };
-    const ledger = new StageLedger(fleet, this.shares, { ...terms, pinsRows }, {
+    const terms = { stage, reportIndex: stage, shape, startAt, runOffsetMs, drainMs, pinsRows };
+    const books = new StageBooks(fleet, terms, dealParts(this.workloads, shape, stage), {
       onDelta(member, delta) {
         state.addDelta(member, delta);
         follower?.onDelta(member, delta);
       },
       onHandover() {},
     });
+    const ledger = books.ledgers[0]!;
     const follower = follow?.(ledger);
     if (follower) fleet.observers.add(follower);
-    state.beginStage(ledger, false);
+    state.beginStage(books, false);
     const finish = (limitMs = 120_000) =>
-      this.time.until(ledger.ended, limitMs).then(() => {
+      this.time.until(books.ended, limitMs).then(() => {
         if (follower) fleet.observers.delete(follower);
-        return state.endStage(ledger);
+        return state.endStage(books);
       });
-    return { ledger, startAt, finish };
+    return { books, ledger, startAt, finish };
   }
 
-  #job(agent: string, machine: Machine, membership: Membership): Job {
-    const { plan, options: { trace = null } } = this;
+  #job(agent: string, machine: Machine, lane: Lane): Job {
+    const { workload } = lane;
+    const { plan, inputs: { trace } } = this.workloads.find((it) => it.workload === workload)!;
     const endings = new Map<Call, (outcome: Reply["outcome"]) => void>();
     const cancelAll = (chosen = (_call: Call) => true) =>
       endings.forEach((end, call) => chosen(call) && end("cancelled"));
@@ -270,6 +285,8 @@ export class VirtualFleet {
       const running = [...this.#open.values()].filter(({ frozenUntil }) => frozenUntil === 0);
       const arrival: Arrival = {
         agent,
+        workload,
+        adapter: call.adapter,
         ...places.get(call.prompt)!,
         at: this.time.now(),
         endedAt: null,
@@ -297,14 +314,14 @@ export class VirtualFleet {
       plan,
       clock: machine,
       countOutput: () => null,
-      send: (it) => membership.send(it),
+      send: (it) => lane.send(it),
     });
     let conversations: number | null = null;
     const take = (stage: number, index: number) =>
       conversations === 0 ? null : promptFor(stage, index);
     const addBatch = (rows: { index: number }[]) => {
       const stage = this.#stages - 1;
-      membership.stages.latest!.addBatch(
+      lane.stages.latest!.addBatch(
         rows.map(({ index }) => ({ index, prompt: promptFor(stage, index) })),
       );
       return Promise.resolve(outcomeOf({ kept: rows.length }));
@@ -315,12 +332,12 @@ export class VirtualFleet {
         const isUsable = typeof row !== "string" && row.prompt !== "";
         return { index, pinned: isUsable ? promptFor(stage, row.line - 1) : "empty" as const };
       });
-      await membership.stages.pin(stage, prepared, floor);
+      await lane.stages.pin(stage, prepared, floor);
       return outcomeOf({ kept: prepared.filter(({ pinned }) => pinned !== "empty").length });
     };
     const adopt = ({ ids }: { ids: number[] }) => {
       conversations = (conversations ?? 0) + ids.length;
-      membership.stages.refill();
+      lane.stages.refill();
       return Promise.resolve(null);
     };
     return {
@@ -336,7 +353,7 @@ export class VirtualFleet {
         // A slow call, which the `load` call makes a blocking one.
         const ms = Number(params);
         return method === "load"
-          ? membership.whileAway(() => {
+          ? lane.whileAway(() => {
             machine.frozenUntil = this.time.now() + ms;
             return new Promise((resolve) => machine.run(() => resolve(null)));
           })

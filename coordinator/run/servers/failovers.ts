@@ -3,8 +3,8 @@ import { shownUrl } from "../../../shared/plan/values/server_url.ts";
 import { fallbackName } from "../../../shared/protocol/destination.ts";
 import { printable } from "../../../shared/text.ts";
 import type { FleetObserver } from "../../fleet/fleet.ts";
-import type { Member, Notice } from "../../fleet/member.ts";
-import type { RunState } from "../../results/run_state.ts";
+import { concerns, type Member, type Notice } from "../../fleet/member.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
 import { differenceWarnings } from "./server_differences.ts";
 import type { Servers } from "./servers.ts";
 
@@ -15,12 +15,12 @@ const MAX_OUTAGES_TOLD = 100;
 export class Failovers implements FleetObserver {
   readonly #plan: Plan;
   readonly #servers: Servers;
-  readonly #state: RunState;
+  readonly #state: WorkloadState;
   /** For each region in an outage, the agents that send to its fallback. */
   readonly #away = new Map<string, Set<Member>>();
   readonly #outages = new Map<string, number>();
 
-  constructor(plan: Plan, servers: Servers, state: RunState) {
+  constructor(plan: Plan, servers: Servers, state: WorkloadState) {
     this.#plan = plan;
     this.#servers = servers;
     this.#state = state;
@@ -28,6 +28,7 @@ export class Failovers implements FleetObserver {
 
   onNotice(member: Member, notice: Notice): void {
     const { region } = member;
+    if (!concerns(notice, this.#state.workload)) return;
     if (fallbackName(this.#plan, region) === null) return;
     if (notice.type === "failover") {
       if (notice.reason === null) this.#return(member);

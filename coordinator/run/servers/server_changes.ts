@@ -1,9 +1,8 @@
 import { shownUrl } from "../../../shared/plan/values/server_url.ts";
 import type { Serving } from "../../../shared/protocol/server_info.ts";
 import { printable } from "../../../shared/text.ts";
-import type { RunState } from "../../results/run_state.ts";
-import type { PreparedRun } from "./prepare_run.ts";
-import type { Server } from "./servers.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
+import type { Server, Servers } from "./servers.ts";
 
 function differences(before: Serving, now: Serving): string[] {
   const limitsDiffer = before.contextLimit !== null && now.contextLimit !== null &&
@@ -16,12 +15,12 @@ function differences(before: Serving, now: Serving): string[] {
 
 /** Notices a server that was restarted with another model or context limit. */
 export class ServerChanges {
-  readonly #prepared: PreparedRun;
-  readonly #state: RunState;
+  readonly #servers: Servers;
+  readonly #state: WorkloadState;
   readonly #latest = new Map<Server, Serving>();
 
-  constructor(prepared: PreparedRun, state: RunState) {
-    this.#prepared = prepared;
+  constructor(servers: Servers, state: WorkloadState) {
+    this.#servers = servers;
     this.#state = state;
   }
 
@@ -30,11 +29,12 @@ export class ServerChanges {
    * `when` opens the warning.
    */
   async look(when: string): Promise<void> {
-    const { servers } = this.#prepared;
+    const servers = this.#servers;
     await Promise.all(servers.known.map(async (server) => {
       const { baseUrl, info, info: { serving } } = server;
       const { members: [agent], side } = servers.agentsOf(server);
-      const now = serving && await agent?.call("serving", { side, server: info }).catch(() => null);
+      const now = serving &&
+        await agent?.call("serving", { side, server: info }, servers).catch(() => null);
       if (!serving || !now) return;
       const changed = differences(this.#latest.get(server) ?? serving, now);
       if (changed.length === 0) return;

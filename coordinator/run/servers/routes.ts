@@ -17,7 +17,7 @@ export function measureRoutes(fleet: Fleet, servers: Servers): Promise<RouteReco
     const { baseUrl, info, down } = server;
     const timed = info && await withEach(
       members.slice(0, AGENTS_TIMED),
-      (member) => member.call("round_trips", { side, server: info }),
+      (member) => member.call("round_trips", { side, server: info }, servers),
     );
     return { url: shownUrl(baseUrl), down, roundTripsMs: [...timed?.values() ?? []].flat() };
   }

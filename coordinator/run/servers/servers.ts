@@ -20,7 +20,7 @@ import { TOKENIZE_CALLS_AT_ONCE, withAny } from "../../fleet/calling.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
 import type { ServerRecord } from "../../results/record.ts";
-import type { RunState } from "../../results/run_state.ts";
+import type { WorkloadState } from "../../results/workload_state.ts";
 
 export interface PreflightOptions {
   /** Waits longer for the preflight's reply. */
@@ -47,18 +47,18 @@ function smallest(limits: readonly (number | null | undefined)[]): number | null
   return known.length > 0 ? Math.min(...known) : null;
 }
 
-/** The servers of a run: who sends to which, what is known of each, and what agents are told. */
+/** The servers of a workload: who sends to which, what is known of each, and what agents are told. */
 export class Servers {
   readonly #plan: Plan;
   readonly #forAgents: Plan;
   readonly #fleet: Fleet;
-  readonly #state: RunState;
+  readonly #state: WorkloadState;
   readonly #logRoutes: readonly LogRoute[] | undefined;
   readonly #byDestination = new Map<string, Server>();
   /** The smallest of all, so that any prompt fits any server. */
   #limits: Limits = { contextLimit: null, promptLimit: null };
 
-  constructor(plan: Plan, fleet: Fleet, state: RunState, logRoutes?: readonly LogRoute[]) {
+  constructor(plan: Plan, fleet: Fleet, state: WorkloadState, logRoutes?: readonly LogRoute[]) {
     this.#logRoutes = logRoutes;
     this.#plan = plan;
     this.#forAgents = planForAgents(plan);
@@ -68,6 +68,10 @@ export class Servers {
     for (const side of SIDES) {
       for (const region of regions) this.of(region, side)?.regions[side].push(region);
     }
+  }
+
+  get workload(): string | undefined {
+    return this.#state.workload;
   }
 
   /** Those that have answered, regions' own before those that are only a fallback. */
@@ -142,7 +146,10 @@ export class Servers {
     await Promise.all(known.map(async (server) => {
       const { members, side } = this.agentsOf(server);
       const params = { server: this.#limited(server)!, side, toolUse, ...budgetFor(known.length) };
-      server.calibration = await withAny(members, (member) => member.call("calibrate", params));
+      server.calibration = await withAny(
+        members,
+        (member) => member.call("calibrate", params, this),
+      );
       this.#state.warn(...server.calibration.warnings);
     }));
     return this.#limits;
@@ -193,7 +200,10 @@ export class Servers {
     // One that is only a fallback must answer, or a mistyped address would show in the outage.
     const mayBeDown = side === "home" &&
       server.regions.home.every((region) => this.of(region, "fallback") !== null);
-    const found = await withAny(members, (one) => one.call("probe", { patient, side, mayBeDown }));
+    const found = await withAny(
+      members,
+      (one) => one.call("probe", { patient, side, mayBeDown }, this),
+    );
     if ("down" in found) return void (server.down = found.down);
     const { server: info, server: { preflight }, exchange } = found;
     onExchange?.(exchange);

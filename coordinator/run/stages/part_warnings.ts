@@ -1,0 +1,65 @@
+import { sumOf } from "../../../shared/collections.ts";
+import { isIdle, type StageShape } from "../../../shared/load/stage.ts";
+import { counted } from "../../../shared/text.ts";
+import type { Warning } from "../../../shared/warning.ts";
+import type { Part, Sharer } from "../../fleet/stage_parts.ts";
+
+/** Rounding is told of once it moves this much of the stage, or halves or doubles a workload. */
+const NOTABLE_SHIFT = 0.05;
+
+function slotsOf({ grants }: Part): number {
+  return sumOf([...grants.values()], ({ slots }) => slots ?? 0);
+}
+
+function roundingWarnings(
+  index: number,
+  shape: StageShape,
+  workloads: readonly Sharer[],
+  parts: readonly Part[],
+): Warning[] {
+  const amounts = workloads.map(({ workload, share }) => {
+    const part = parts.find((it) => it.workload === workload);
+    return { workload, share, amount: part ? part.schedule?.count ?? slotsOf(part) : 0 };
+  });
+  const [total, shares] = [sumOf(amounts, (it) => it.amount), sumOf(amounts, (it) => it.share)];
+  const isOff = amounts.some(({ share, amount }) => {
+    const [due, dealt] = [share / shares, amount / total];
+    return Math.abs(dealt - due) > NOTABLE_SHIFT + 1e-9 || dealt > 2 * due || dealt < due / 2;
+  });
+  if (!isOff) return [];
+  const lacksRequests = shape.kind !== "concurrent" ||
+    (shape.num_requests ?? Infinity) < Math.min(shape.concurrency, workloads.length);
+  const has = shape.kind === "concurrent" && lacksRequests
+    ? counted(shape.num_requests!, "request")
+    : counted(total, lacksRequests ? "request" : "slot");
+  const dealt = amounts.map(({ workload, amount }) => `${workload} ${amount || "none"}`).join(", ");
+  const [unit, remedy] = shape.kind === "concurrent"
+    ? ["slots", lacksRequests ? "num_requests" : "concurrency_level"]
+    : ["requests", "rate or duration"];
+  return [{
+    code: "shares_rounded",
+    message: `Stage ${index} has ${has}, too few to divide by the workloads' shares. Its ${unit} ` +
+      `are dealt as ${dealt}. Raise its ${remedy} to come closer.`,
+  }];
+}
+
+function capWarnings(shape: StageShape, workloads: readonly Sharer[]): Warning[] {
+  const { cap } = workloads[0]!.shares;
+  if (shape.kind !== "rate" || cap === null || cap >= workloads.length) return [];
+  return [{
+    code: "cap_raised",
+    message: `load.worker_max_concurrency allows ${counted(cap, "request")} in flight, but each ` +
+      `of the ${workloads.length} workloads is allowed one. Raise it to at least that many.`,
+  }];
+}
+
+/** Says where a stage is too small to be divided as the workloads' shares ask. */
+export function partWarnings(
+  index: number,
+  shape: StageShape,
+  workloads: readonly Sharer[],
+  parts: readonly Part[],
+): Warning[] {
+  if (workloads.length < 2 || isIdle(shape)) return [];
+  return [...roundingWarnings(index, shape, workloads, parts), ...capWarnings(shape, workloads)];
+}
