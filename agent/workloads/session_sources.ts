@@ -7,6 +7,7 @@ import type { WorkloadContext } from "../prompts/workload.ts";
 import type { CountText } from "../tokens/meter.ts";
 import type { TimeSlicer } from "../tokens/time_slicer.ts";
 import { blockPrompts } from "./blocks/block_prompts.ts";
+import { scriptPrompts } from "./blocks/script_prompts.ts";
 import type { RowMeters } from "./dataset/row_aligner.ts";
 
 /** What the prompts of sessions are made with. */
@@ -24,6 +25,7 @@ type Kind = SessionCall["input"]["kind"];
 type Maker = (tools: SessionTools) => SessionPrompts | Promise<SessionPrompts>;
 
 const MAKERS: Partial<Record<Kind, Maker>> = {
+  script: ({ workloadContext }) => scriptPrompts(workloadContext),
   blocks: ({ workloadContext }) => blockPrompts(workloadContext),
 };
 

@@ -70,7 +70,7 @@ const writtenSharedPrefix = section({
   seed: z.int().optional().describe("Seeds the prompts. Default: `load.base_seed`."),
   enable_multi_turn_chat: z.boolean().default(false)
     .describe("Each user carries its earlier questions and replies forward."),
-  turns_per_conversation: distribution.optional()
+  turns_per_conversation: z.int().positive().optional()
     .describe("Turns in a user's session, in stages of sessions. Default 10."),
   multimodal: multimodalSection.optional()
     .describe("Media in each group's prefix, the same in all its requests."),

@@ -176,8 +176,8 @@ function* dataProblems(plan: Plan): Problems {
 function drawnDistributions({ data }: Plan): [string, Distribution | undefined, boolean][] {
   const { shared_prefix: prefix, conversation_replay: talk } = data;
   if (data.type === "shared_prefix" && prefix) {
-    return (["system_prompt_len", "question_len", "output_len", "turns_per_conversation"] as const)
-      .map((name, index) => [`shared_prefix.${name}`, prefix[name], index < 2]);
+    return (["system_prompt_len", "question_len", "output_len"] as const)
+      .map((name) => [`shared_prefix.${name}`, prefix[name], name !== "output_len"]);
   }
   if (data.type === "conversation_replay" && talk) {
     const optional = ["dynamic_system_prompt_len", "tool_call_latency_sec"] as const;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { blocksCommonSchema, blocksInputSchema } from "./blocks_input.ts";
 import { messagesCommonSchema, messagesInputSchema } from "./messages_input.ts";
+import { scriptCommonSchema, scriptInputSchema } from "./script_input.ts";
 
 /** Far above any recorded session, and low enough that one fits in an agent's memory. */
 export const MOST_CALLS = 100_000;
@@ -12,14 +13,18 @@ const callSchema = z.object({
   pauseMs: z.number().nonnegative(),
   /** From 1. */
   turn: z.int().positive(),
-  input: z.discriminatedUnion("kind", [blocksInputSchema, messagesInputSchema]),
+  input: z.discriminatedUnion("kind", [blocksInputSchema, messagesInputSchema, scriptInputSchema]),
 });
 
 export const sessionSchema = z.object({
   id: z.string(),
   /** Its file, with a line or a span, for messages. */
   place: z.string(),
-  common: z.discriminatedUnion("kind", [blocksCommonSchema, messagesCommonSchema]).optional(),
+  common: z.discriminatedUnion("kind", [
+    blocksCommonSchema,
+    messagesCommonSchema,
+    scriptCommonSchema,
+  ]).optional(),
   calls: z.array(callSchema).min(1).max(MOST_CALLS),
 });
 

@@ -68,7 +68,7 @@ class BlockSession implements OpenSession {
       session: this.#key.name,
       fields: input.model === undefined ? undefined : { model: input.model },
       turnNumber: this.#session.calls[call]!.turn,
-      idealCachedTokens: Math.min(fitted.input, this.#idealTokens(input, runs)),
+      idealCachedTokens: Math.min(fitted.input, this.#idealTokens(call, runs, endings)),
     });
   }
 
@@ -159,17 +159,29 @@ class BlockSession implements OpenSession {
       : saltOf(seed, STREAM.system, space);
   }
 
-  #idealTokens({ from, kept, known = 0 }: BlocksInput, runs: readonly BlockRun[]): number {
+  /** What a call has in common with the one whose blocks it keeps. */
+  #keptTokens(call: number, endings: readonly number[]): number {
+    const { from, kept } = this.#input(call);
+    if (from === undefined) return 0;
+    const [own, other] = [this.#fitted(call), this.#fitted(from)];
+    const shorter = own.input < other.input ? own : other;
+    const [end, more] = [this.#textEnd(shorter), Math.abs(own.input - other.input)];
+    const goesOn = more === 0 ||
+      (endings.includes(end) && more > this.#context.framing.exchange + 1);
+    return Math.min(kept * this.#common.blockTokens, goesOn ? shorter.input : end);
+  }
+
+  #idealTokens(call: number, runs: readonly BlockRun[], endings: readonly number[]): number {
     if (this.#context.plan.data.cache_bust) return 0;
     const { blockTokens, isAlone, copy } = this.#common;
-    const own = from === undefined ? 0 : Math.min(kept * blockTokens, this.#fitted(from).input);
+    const own = this.#keptTokens(call, endings);
     if (isAlone) return own;
     let opening = 0;
     for (const [space, , count] of this.#key.pass > 0 || copy ? runs : []) {
       if (space < ID_SPACE.opening) break;
       opening += count;
     }
-    return Math.max(own, known * blockTokens, opening * blockTokens);
+    return Math.max(own, (this.#input(call).known ?? 0) * blockTokens, opening * blockTokens);
   }
 }
 
