@@ -13,6 +13,7 @@ export interface Job {
 
 /** What the lanes of an agent have in common: the link and the lease. */
 interface Road extends Uplink {
+  readonly jobs: readonly Job[];
   whileAway<Value>(work: () => Promise<Value>): Promise<Value>;
 }
 
@@ -34,6 +35,11 @@ export class Lane implements Road {
     this.clock = road.clock;
     this.stages = new LiveStages(this);
     this.job = createJob(this);
+  }
+
+  /** Of every lane, this one included. */
+  get jobs(): readonly Job[] {
+    return this.#road.jobs;
   }
 
   maySend(now: number): boolean {

@@ -76,6 +76,10 @@ export class Membership implements Uplink {
     this.#ticker.ringBy(this.clock.now());
   }
 
+  get jobs(): Job[] {
+    return [...this.#lanes.values()].map(({ job }) => job);
+  }
+
   get hasLapsed(): boolean {
     return this.#lapsedAt !== null;
   }

@@ -9,7 +9,7 @@ import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { CALLS, type Method, type Params, type Result } from "../../shared/protocol/calls.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
-import type { Timestamps } from "../../shared/protocol/timestamps.ts";
+import type { TimestampChoice, Timestamps } from "../../shared/protocol/timestamps.ts";
 import { clip, redact } from "../../shared/text.ts";
 import { StageSessions } from "../sessions/stage_sessions.ts";
 import type { SessionSource } from "../prompts/session_prompts.ts";
@@ -66,6 +66,7 @@ export class RunJob implements Job {
   readonly #allowTargets: readonly string[];
   readonly #ended = new AbortController();
   #configured: Endpoints | null = null;
+  #ownChoice: Promise<TimestampChoice> | undefined;
   #tokenizer: Tokenizer | null = null;
   #corpus: string | null = null;
   #trace: Trace | null = null;
@@ -196,6 +197,7 @@ export class RunJob implements Job {
     const { signal } = this.#ended;
     return {
       plan: this.#endpoints.home.plan,
+      workload: this.#lane.workload,
       server,
       counter,
       tokenizer: this.#tokenizer,
@@ -214,7 +216,7 @@ export class RunJob implements Job {
     const prompts: SessionSource = sendsRecorded(plan)
       ? new RecordedPrompts(context)
       : await createPromptSource(context, params.calibration);
-    const choice = await endpoints.chooseTimestamps();
+    const choice = await this.#chooseTimestamps();
     const { timestamps } = choice;
     const { pacingClock, lagClock } = clocksFor(timestamps);
     this.#ended.signal.throwIfAborted();
@@ -243,6 +245,15 @@ export class RunJob implements Job {
       timestamps,
     };
     return { transport: target.transport, ...choice, warnings: await target.findAddresses() };
+  }
+
+  /** One way for all workloads: the kernel's loop would keep the others' replies waiting to be timed. */
+  async #chooseTimestamps(): Promise<TimestampChoice> {
+    const jobs = this.#lane.jobs.filter((job) => job instanceof RunJob);
+    const choices = await Promise.all(
+      jobs.map((job) => job.#ownChoice ??= job.#endpoints.chooseTimestamps()),
+    );
+    return choices.find(({ timestamps }) => timestamps === "user") ?? choices[0]!;
   }
 
   /** Does now what would otherwise pause the stage's first seconds for tens of milliseconds. */

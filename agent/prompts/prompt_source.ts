@@ -10,6 +10,8 @@ import type { PromptBody, ServerCounter } from "../api/target.ts";
 /** What building prompts depends on. */
 export interface PromptContext {
   readonly plan: Plan;
+  /** Its name in a mix. */
+  readonly workload?: string | undefined;
   /** Its `contextLimit` is final: the smallest of the plan's, every server's and the tokenizer's. */
   readonly server: ServerInfo;
   readonly counter: ServerCounter;

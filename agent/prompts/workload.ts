@@ -8,6 +8,8 @@ import type { WordPool } from "./word_pool.ts";
 /** What every workload builds its prompts from. */
 export interface WorkloadContext {
   readonly plan: Plan;
+  /** Its name in a mix. */
+  readonly workload?: string | undefined;
   readonly server: ServerInfo;
   readonly pool: WordPool;
   readonly framing: Framing;

@@ -70,7 +70,7 @@ async function rowMeters(
 }
 
 function workloadContextOf(
-  { plan, server }: PromptContext,
+  { plan, workload, server }: PromptContext,
   calibration: Calibration,
   data: CalibrationData,
 ): WorkloadContext {
@@ -82,7 +82,7 @@ function workloadContextOf(
     : textEnvelope(form, wrapper.before, wrapper.after);
   // A generated prompt's length is the plan's own, however it was counted.
   const exact = calibration.basis !== "estimate" || !readsDataset(plan);
-  return { plan, server, pool, framing, envelope, exact };
+  return { plan, workload, server, pool, framing, envelope, exact };
 }
 
 async function createWorkload(

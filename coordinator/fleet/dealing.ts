@@ -70,13 +70,13 @@ function cycleOf(claims: readonly Claim[]): number[] {
   return interleave(regionsOf(claims).map((region) => interleave(region.map(turnsOf))));
 }
 
-/** Gives every index below `end` to exactly one claim. */
-export function dealStripes(end: number, claims: readonly Claim[]): Stripe[][] {
+/** Gives every index below `end` to exactly one claim, going on from `dealt` turns that others had. */
+export function dealStripes(end: number, claims: readonly Claim[], dealt = 0): Stripe[][] {
   const hands: Stripe[][] = claims.map(() => []);
   if (!claims.some(({ weight }) => weight > 0)) return hands;
   const cycle = cycleOf(claims);
   unravel({ first: 0, step: 1, end }, cycle.length).forEach((stripe, turn) => {
-    hands[cycle[turn]!]!.push(stripe);
+    hands[cycle[(dealt + turn) % cycle.length]!]!.push(stripe);
   });
   return hands;
 }

@@ -89,7 +89,8 @@ export class Shares {
     const claims = schedule || count === ENDLESS
       ? this.#claimsOf(senders, shares)
       : senders.map((member) => ({ region: member.region, weight: grants.get(member)!.slots! }));
-    dealStripes(count, claims).forEach((stripes, at) =>
+    const mix = shape.kind === "rate" ? shape.mix : undefined;
+    dealStripes(count, claims, mix && sum(mix.counts.slice(0, mix.at))).forEach((stripes, at) =>
       grants.get(senders[at]!)!.stripes = stripes
     );
     return grants;

@@ -79,6 +79,8 @@ function confirm(history: readonly HistoryEntry[], historyTokens: number): void 
 /** This agent's conversations, each with at most one request under way. */
 export class Conversations implements Workload {
   readonly #workloadContext: WorkloadContext;
+  /** Opens each session id, so that a router tells the conversations of two workloads apart. */
+  readonly #kind: string;
   readonly #script: Script;
   readonly #server: ServerInfo;
   readonly #owned = new Map<number, Conversation>();
@@ -88,6 +90,8 @@ export class Conversations implements Workload {
 
   constructor(workloadContext: WorkloadContext, script: Script) {
     this.#workloadContext = workloadContext;
+    const { workload } = workloadContext;
+    this.#kind = workload === undefined ? "conversation" : `${workload}-conversation`;
     this.#script = script;
     this.#server = conversationServer(workloadContext.plan, workloadContext.server);
   }
@@ -150,7 +154,7 @@ export class Conversations implements Workload {
       outputTokens: layout.outputTokens,
       exact: exact && history.length === 0,
       truncated: layout.truncated || trimmed,
-      session: `conversation-${id}-${generation}`,
+      session: `${this.#kind}-${id}-${generation}`,
       turn: this.#turn(conversation, layout, inputTokens),
       turnNumber: turn + 1,
       idealCachedTokens: this.#idealCached(conversation, layout),

@@ -10,8 +10,10 @@ import type { PreparedRun } from "./prepare_run.ts";
 export function admitJoiners({ fleet, texts, workloads }: PreparedRun, state: RunState): void {
   const readiness = new WeakMap<Member, AgentRecord["readiness"]>();
   async function prepare(joiner: Member): Promise<void> {
-    for (const { workload, inputs, servers, state: { findings } } of workloads) {
+    for (const { workload, inputs, servers } of workloads) {
       await joiner.call("configure", servers.configuration(joiner, inputs.tls), { workload });
+    }
+    for (const { workload, servers, state: { findings } } of workloads) {
       const loaded = (await texts.share(workload, [joiner])).get(joiner);
       const agreed = findings.tokenizer?.fingerprint;
       // One that went meanwhile has loaded nothing, and the next call says so.

@@ -3,9 +3,12 @@ import { isIdle, type StageShape } from "../../../shared/load/stage.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
 import type { Part, Sharer } from "../../fleet/stage_parts.ts";
+import type { StageRecord } from "../../results/record.ts";
 
 /** Rounding is told of once it moves this much of the stage, or halves or doubles a workload. */
 const NOTABLE_SHIFT = 0.05;
+/** A workload's absence is told of once it lasts for this much of the stage. */
+const NOTABLE_ABSENCE = 0.2;
 
 function slotsOf({ grants }: Part): number {
   return sumOf([...grants.values()], ({ slots }) => slots ?? 0);
@@ -62,4 +65,22 @@ export function partWarnings(
 ): Warning[] {
   if (workloads.length < 2 || isIdle(shape)) return [];
   return [...roundingWarnings(index, shape, workloads, parts), ...capWarnings(shape, workloads)];
+}
+
+/** In a closed loop that a count ends, the others go on without a workload that is done. */
+export function earlyEndWarnings(stage: StageRecord): Warning[] {
+  const { index, shape, warmup, stopped, tally: { spans: { starts } }, workloads = [] } = stage;
+  if (shape.kind !== "concurrent" || shape.num_requests === null || warmup || stopped) return [];
+  const absences = [...workloads].flatMap(([name, { tally: { spans } }]) => {
+    const absence = (starts.last - spans.requests.last) / (starts.last - starts.first);
+    return absence > NOTABLE_ABSENCE && absence <= 1
+      ? `${name} for the last ${Math.round(100 * absence)}%`
+      : [];
+  });
+  if (absences.length === 0) return [];
+  return [{
+    code: "workload_ended_early",
+    message: `Stage ${index} went on without ${absences.join(" and ")}, so the other workloads ` +
+      "met less load there. Give it a duration in place of num_requests.",
+  }];
 }

@@ -26,7 +26,7 @@ import type { PreparedRun, PreparedWorkload } from "../prepare/prepare_run.ts";
 import { inTurn } from "../prepare/workloads.ts";
 import { ServerChanges } from "../servers/server_changes.ts";
 import type { PinnedDealer } from "../supply/pinned_dealer.ts";
-import { partWarnings } from "./part_warnings.ts";
+import { earlyEndWarnings, partWarnings } from "./part_warnings.ts";
 import type { PlannedStage } from "./shapes.ts";
 import { StageWatch } from "./stage_watch.ts";
 
@@ -213,6 +213,7 @@ export class StageDriver {
     const record = this.#finish(ledger).then(() => {
       if (follower) fleet.observers.delete(follower);
       const record = state.endStage(ledger);
+      state.warn(...earlyEndWarnings(record));
       for (const { workload, keeper, state } of workloads) {
         const { shape, ...own } = workload === undefined
           ? record
