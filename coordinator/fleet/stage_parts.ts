@@ -1,9 +1,9 @@
 import type { Trace } from "../../shared/content/trace.ts";
 import { type Schedule, scheduleOf } from "../../shared/load/schedule.ts";
-import type { StageShape } from "../../shared/load/stage.ts";
+import { sessionTermsOf, type StageShape } from "../../shared/load/stage.ts";
 import { atLeastOneEach, partsOf } from "../../shared/load/workload_parts.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
-import type { Grant } from "../../shared/protocol/messages.ts";
+import type { Grant, StageOrder } from "../../shared/protocol/messages.ts";
 import type { Member } from "./member.ts";
 import type { Shares } from "./shares.ts";
 
@@ -13,7 +13,7 @@ export interface Sharer {
   readonly workload: string | undefined;
   readonly share: number;
   readonly plan: Plan;
-  readonly inputs: { readonly trace: Pick<Trace, "at"> | null };
+  readonly inputs: { readonly trace: Pick<Trace, "at"> | null; readonly sessions?: object | null };
   readonly shares: Shares;
 }
 
@@ -22,13 +22,14 @@ export interface Deal {
   readonly shape: StageShape;
   readonly schedule: Schedule | null;
   readonly grants: ReadonlyMap<Member, Grant>;
+  /** What the orders of a stage of sessions say besides. */
+  readonly extras?: Pick<StageOrder, "pinsRows" | "mostInFlight">;
 }
 
 export type Part<Workload extends Sharer = Sharer> = Workload & Deal;
 
-/** Each has its own part of the cap on requests in flight, so that none can take another's. */
-function capsOf(workloads: readonly Sharer[]): (number | null)[] {
-  const { cap } = workloads[0]!.shares;
+/** Each has its own part of a cap on what is in flight, so that none can take another's. */
+function capsOf(workloads: readonly Sharer[], cap: number | null): (number | null)[] {
   if (cap === null) return workloads.map(() => null);
   return atLeastOneEach(Math.max(cap, workloads.length), workloads.map(({ share }) => share));
 }
@@ -40,12 +41,20 @@ export function dealParts<Workload extends Sharer>(
   stage: number,
 ): Part<Workload>[] {
   const shapes = partsOf(whole, workloads.map(({ share }) => share));
-  const caps = capsOf(workloads);
+  const terms = sessionTermsOf(whole);
+  const requestCaps = capsOf(workloads, workloads[0]!.shares.cap);
+  const caps = terms ? capsOf(workloads, terms.most_open) : requestCaps;
   const leads = new Map<Member, number>();
   return workloads.flatMap((workload, at) => {
-    const [shape, { plan, inputs: { trace }, shares }] = [shapes[at], workload];
+    const [shape, { plan, inputs: { trace, sessions }, shares }] = [shapes[at], workload];
     if (!shape) return [];
     const schedule = scheduleOf(shape, { seed: plan.load.base_seed, stage, trace });
-    return { ...workload, shape, schedule, grants: shares.deal(shape, schedule, caps[at]!, leads) };
+    const grants = shares.deal(shape, schedule, caps[at]!, leads);
+    const [cap, senders] = [requestCaps[at], grants.values().filter(({ slots }) => slots !== 0)];
+    const extras = terms && {
+      pinsRows: Boolean(sessions),
+      mostInFlight: cap ? Math.ceil(cap / Math.max(1, [...senders].length)) : undefined,
+    };
+    return { ...workload, shape, schedule, grants, extras };
   });
 }

@@ -92,7 +92,10 @@ function isJudged(record: RunRecord, { warmup, shape }: StageRecord): boolean {
 
 function ratesOf(stage: StageRecord): Pick<ReportStage, "planned_rate" | "sent_rate"> {
   const { shape, scheduleSeconds, tally } = stage;
-  if (scheduleSeconds === null) return { planned_rate: null, sent_rate: null };
+  // A rate of sessions plans no rate of requests.
+  if (scheduleSeconds === null || stage.requests.sessions) {
+    return { planned_rate: null, sent_rate: null };
+  }
   const sending = (tally.spans.starts.last - stage.start * 1000) / 1000;
   const sent = tally.counters.started - tally.counters.out_of_sockets;
   const whole = stage.end !== null && !stage.stopped;

@@ -3,6 +3,7 @@ import { type Draft, flagError } from "./draft.ts";
 
 const DEFAULT_RATE = 1;
 const DEFAULT_SECONDS = 30;
+const SESSIONS = "trace_session_replay";
 const SECONDS_IN: Record<string, number> = { s: 1, m: 60, h: 3600 };
 
 function stagesOf(draft: Draft): Record<string, unknown>[] {
@@ -12,9 +13,14 @@ function stagesOf(draft: Draft): Record<string, unknown>[] {
 
 /** Flags that set the load leave an idle stage as it is. A value from a flag is still text. */
 function isMeasured(
-  { warmup, rate, end_rate, concurrency_level }: Record<string, unknown>,
+  { warmup, rate, end_rate, concurrency_level, session_rate, end_session_rate }: Record<
+    string,
+    unknown
+  >,
 ): boolean {
-  const levels = [rate, end_rate, concurrency_level].filter((level) => (level ?? null) !== null);
+  const levels = [rate, end_rate, concurrency_level, session_rate, end_session_rate].filter((
+    level,
+  ) => (level ?? null) !== null);
   return warmup !== true && (levels.length === 0 || levels.some((level) => Number(level) !== 0));
 }
 
@@ -24,6 +30,7 @@ function loadTypeOf(draft: Draft): string {
 
 /** Leaves one measured stage, modelled on the first. Warm-ups stay if the kind of load does. */
 function setLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string): void {
+  if (loadTypeOf(draft) === SESSIONS) return setSessionLevel(draft, flag, level);
   const closed = flag === "--concurrency";
   const sameKind = (closed ? ["concurrent"] : ["constant", "poisson"]).includes(loadTypeOf(draft));
   const stages = stagesOf(draft);
@@ -37,6 +44,17 @@ function setLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string)
   }
   const measured = { ...stage, duration, [closed ? "concurrency_level" : "rate"]: level };
   draft.set("load.stages", [...warmups, measured], flag);
+}
+
+/** In a plan of sessions the level counts those, and the other kind of level goes. */
+function setSessionLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string): void {
+  const stages = stagesOf(draft);
+  const { duration, num_sessions, timeout, shares, burstiness } = stages.find(isMeasured) ?? {};
+  const own = flag === "--rate"
+    ? { session_rate: level, burstiness }
+    : { concurrent_sessions: level };
+  const warmups = stages.filter((stage) => stage.warmup === true);
+  draft.set("load.stages", [...warmups, { duration, num_sessions, timeout, shares, ...own }], flag);
 }
 
 function measuredKeys(draft: Draft): string[] {
@@ -57,6 +75,7 @@ function setDuration(draft: Draft, time: string): void {
   for (const key of measuredKeys(draft)) {
     draft.set(`${key}.duration`, seconds, "--duration");
     draft.set(`${key}.num_requests`, null, "--duration");
+    draft.set(`${key}.num_sessions`, null, "--duration");
     if (loadTypeOf(draft) === "concurrent") draft.set(`${key}.rate`, null, "--duration");
   }
 }
@@ -66,6 +85,9 @@ function setRequests(draft: Draft, written: string, timed: boolean): void {
   const requests = Number(written);
   if (!Number.isInteger(requests) || requests < 1) {
     throw flagError(flag, "must be a whole number above 0");
+  }
+  if (loadTypeOf(draft) === SESSIONS) {
+    throw flagError(flag, "a stage of sessions counts those; use --load.stages.0.num_sessions");
   }
   if (draft.get("load.sweep") || draft.get("load.search")) {
     throw flagError(flag, "a sweep or search is timed; use --duration");

@@ -40,13 +40,16 @@ export function formatInUnit(value: number | null, unit: ThresholdResult["unit"]
   return unit === "share" ? formatShare(value) : formatNumber(value);
 }
 
-/** "50/s", "10→100/s", "32 at once", "trace ×10", "idle". */
+/** "50/s", "10→100/s", "32 at once", "2 sessions/s", "trace ×10", "idle". */
 export function formatShape(shape: StageShape): string {
   if (isIdle(shape)) return "idle";
   if (shape.kind === "trace") return `trace ×${formatNumber(shape.speed)}`;
+  if (shape.kind === "concurrent" && shape.sessions) {
+    return `${counted(shape.concurrency, "session")} at once`;
+  }
   if (shape.kind !== "rate") return `${formatNumber(shape.concurrency)} at once`;
   const ramp = shape.end_rate === shape.rate ? "" : `→${formatNumber(shape.end_rate)}`;
-  return `${formatNumber(shape.rate)}${ramp}/s`;
+  return `${formatNumber(shape.rate)}${ramp}${shape.sessions ? " sessions" : ""}/s`;
 }
 
 /** "eu", "ap, eu", "a, b, c, d, e and 7 more". */

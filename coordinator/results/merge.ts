@@ -1,7 +1,7 @@
 import { sumOf } from "../../shared/collections.ts";
 import { DISTRIBUTIONS } from "../../shared/metrics/catalog.ts";
 import { type Dimension, DIMENSIONS, type Group, NO_REPLICA } from "../../shared/metrics/groups.ts";
-import { sumRequests } from "../../shared/metrics/request_counts.ts";
+import { type Fates, sumRequests } from "../../shared/metrics/request_counts.ts";
 import { COUNTERS, Tally } from "../../shared/metrics/tally.ts";
 import type { Results, StageRecord } from "./record.ts";
 
@@ -57,7 +57,22 @@ export function resultsIn(stage: StageRecord, selector: Group): Results {
   const tally = stage.cells.select(selector);
   const { succeeded, failed, cancelled } = tally.counters;
   const planned = succeeded + failed + cancelled;
-  return { requests: { planned, succeeded, failed, cancelled, unsent: 0, lost: 0 }, tally };
+  const requests = { planned, succeeded, failed, cancelled, unsent: 0, lost: 0 };
+  const hasSessions = stage.requests.sessions && selector.replica === undefined;
+  return { requests: { ...requests, ...hasSessions && { sessions: endedSessions(tally) } }, tally };
+}
+
+function endedSessions({ counters }: Tally): Fates {
+  const { sessions_succeeded: succeeded, sessions_failed: failed } = counters;
+  const { sessions_cancelled: cancelled } = counters;
+  return {
+    planned: succeeded + failed + cancelled,
+    succeeded,
+    failed,
+    cancelled,
+    unsent: 0,
+    lost: 0,
+  };
 }
 
 /** A stage's results by name. Replicas also account for the requests that had none. */

@@ -36,7 +36,9 @@ function spanOnClock(stage: StageRecord, region?: string): Span & { ownMs: numbe
     regionSpan(stage, region).last,
     first + (allotted < Infinity ? allotted : 0),
   );
-  const neededMs = stage.shape.kind === "concurrent"
+  const neededMs = stage.requests.sessions
+    ? allotted
+    : stage.shape.kind === "concurrent"
     ? Math.max(allotted, slotTimeMs(part) / (own?.slots || stage.shape.concurrency))
     : allotted + (part.overrunMs ?? 0);
   return { first, last, ownMs: Math.min(last - first, neededMs) };

@@ -8,6 +8,7 @@ import type { Side } from "../../shared/protocol/destination.ts";
 import type { Calibration, Fingerprint, RowCounts } from "../../shared/protocol/preparation.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import type { Result } from "../../shared/protocol/calls.ts";
+import type { CorpusOutline } from "../../shared/sessions/outline.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { DatasetReading } from "../../shared/content/dataset_reading.ts";
 import type { Search } from "./answers/schema.ts";
@@ -185,7 +186,7 @@ export interface DatasetRecord {
 /** What preparing finds out about a workload. */
 export type WorkloadFindings = Pick<
   RunRecord,
-  "servers" | "routes" | "tokenizer" | "dataset" | "mediaFiles" | "traces"
+  "servers" | "routes" | "tokenizer" | "dataset" | "sessions" | "mediaFiles" | "traces"
 >;
 
 /** One workload of a mix. Laid over the run's record, it gives the record of a plain plan. */
@@ -215,6 +216,7 @@ export interface RunRecord {
     readonly fingerprint: Fingerprint;
   } | null;
   readonly dataset: DatasetRecord | null;
+  readonly sessions?: { readonly source: string; readonly outline: CorpusOutline };
   /** How many of the user's own files each source of media has, by its key. */
   readonly mediaFiles?: Readonly<Record<string, number>>;
   readonly traces: readonly TraceReading[];

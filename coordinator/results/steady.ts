@@ -1,5 +1,5 @@
 import { sumOf } from "../../shared/collections.ts";
-import { isIdle } from "../../shared/load/stage.ts";
+import { isIdle, timeoutMsOf } from "../../shared/load/stage.ts";
 import type { Group } from "../../shared/metrics/groups.ts";
 import { type Amount, edgeBefore } from "../../shared/metrics/progress.ts";
 import { NANOSECONDS_PER_MS, type Tally } from "../../shared/metrics/tally.ts";
@@ -21,22 +21,27 @@ interface Window {
   readonly to: number;
 }
 
-/** The drain begins when no request follows an ended one. */
+/** The drain begins when no request, or no session, follows an ended one. */
 function loadEndsAt(
   { shape, scheduleSeconds, requests, tally, start, stopped }: StageRecord,
 ): number {
-  const lastStart = tally.spans.starts.last - start * 1000;
+  const lastStart = tally.spans[requests.sessions ? "sessions" : "starts"].last - start * 1000;
   if (stopped) return lastStart;
-  if (scheduleSeconds !== null) return Math.max(scheduleSeconds * 1000, lastStart);
+  if (scheduleSeconds !== null) {
+    return Math.max(Math.min(scheduleSeconds * 1000, timeoutMsOf(shape)), lastStart);
+  }
   const ranOutOfTime = shape.kind === "concurrent" && shape.duration !== null &&
-    requests.planned < (shape.num_requests ?? Infinity);
+    (requests.sessions ?? requests).planned < (shape.num_requests ?? Infinity);
   return ranOutOfTime ? shape.duration! * 1000 : lastStart;
 }
 
 /** An open loop that was sent on time and answered in full, with no sign of a queue. */
 function keptUp(stage: StageRecord): boolean {
   const { shape, requests: { planned, succeeded }, tally: { counters } } = stage;
-  if (shape.kind !== "rate" || stage.stopped || stage.fellBehind || stage.queueGrowth) return false;
+  if (
+    shape.kind !== "rate" || shape.sessions || stage.stopped || stage.fellBehind ||
+    stage.queueGrowth
+  ) return false;
   return succeeded + counters.abandoned >= planned * (1 - NEGLIGIBLE) &&
     loadEndsAt(stage) <= shape.duration * 1000 * (1 + NEGLIGIBLE);
 }
@@ -46,6 +51,12 @@ function windowOf(stage: StageRecord, tally: Tally): Window | null {
   if (fill === null) return null;
   const { request_latency: latency } = tally.histograms;
   let end = loadEndsAt(stage);
+  if (stage.requests.sessions && stage.scheduleSeconds !== null) {
+    // Arriving sessions fill a server only over the length of a session.
+    const { session_duration: finished, cut_session_age: cut } = tally.histograms;
+    const longest = [finished, cut].map((it) => it.percentile(100 - 100 * LACKING_AFTER_FILL) ?? 0);
+    fill = Math.max(fill, Math.max(...longest) / NANOSECONDS_PER_MS);
+  }
   // A cancelled request is credited with nothing, so the time in which it was served is left out.
   if (tally.counters.cancelled - tally.counters.abandoned > latency.count * NEGLIGIBLE) {
     end = Math.min(end, tally.spans.requests.last - stage.start * 1000 - fill);
@@ -54,7 +65,7 @@ function windowOf(stage: StageRecord, tally: Tally): Window | null {
   if (stage.fellBehind) fill = Math.min(fill, Math.max(end / 2, latency.min / NANOSECONDS_PER_MS));
   if (end - fill < Math.max(SHORTEST_WINDOW_MS, fill / 2)) return null;
   const to = edgeBefore(end);
-  if (stage.scheduleSeconds !== null) return { from: fill, to };
+  if (stage.scheduleSeconds !== null || stage.requests.sessions) return { from: fill, to };
   // A closed loop may run in waves, and only whole ones give its rate.
   const wave = latency.sum / latency.count / NANOSECONDS_PER_MS;
   const waves = Math.floor((to - fill) / wave + WAVE_SLACK);

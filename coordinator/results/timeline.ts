@@ -1,5 +1,6 @@
 import { sumOf, tabulate } from "../../shared/collections.ts";
 import { countDue } from "../../shared/load/schedule.ts";
+import { sessionTermsOf } from "../../shared/load/stage.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import type { Member } from "../fleet/member.ts";
 import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
@@ -12,7 +13,7 @@ interface Second {
   readonly time: number;
   /** The latest that had begun. */
   stage: number;
-  /** Those with a schedule. */
+  /** Those with a schedule of requests. */
   readonly stages: Set<TimedStage>;
   readonly regions: Map<string, Flow>;
   /** Null when there is news. */
@@ -95,7 +96,7 @@ export class Timeline {
     const flowAt = (time: number): Flow => {
       const second = this.#secondAt(time);
       second.stage = Math.max(second.stage, index);
-      if (stage.terms.schedule) second.stages.add(stage);
+      if (stage.terms.schedule && !sessionTermsOf(stage.terms.shape)) second.stages.add(stage);
       if (!second.regions.has(region)) second.regions.set(region, new Flow());
       return second.regions.get(region)!;
     };

@@ -63,13 +63,20 @@ export async function checkPlan(
   const onError = (error: unknown): void => failure.abort(error);
   const prepareOptions = { ...options, signal, resources, onError, patient: true };
   const prepared = await prepareRun(plan, prepareOptions);
-  const checking = inTurn(prepared.workloads, signal, async ({ workload, rows, inputs }) => {
-    const samples = await withAny(prepared.fleet.active, async (member) => {
-      await rows?.fill(new Map([[member, ROWS_CHECKED]]), signal);
-      return member.call("samples", SAMPLES, { workload });
-    });
-    return { samples, encodings: inputs.encodings };
-  });
+  const checking = inTurn(
+    prepared.workloads,
+    signal,
+    async ({ workload, rows, sessions, inputs }) => {
+      const samples = await withAny(prepared.fleet.active, async (member) => {
+        if (sessions) {
+          return member.call("session_samples", await sessions.first(SAMPLES), { workload });
+        }
+        await rows?.fill(new Map([[member, ROWS_CHECKED]]), signal);
+        return member.call("samples", SAMPLES, { workload });
+      });
+      return { samples, encodings: inputs.encodings };
+    },
+  );
   return {
     workloads: await untilAborted(signal, checking),
     splits: splitsOf(prepared, options.state),

@@ -1,9 +1,10 @@
 import { sum, sumOf } from "../../shared/collections.ts";
 import { listedSizes } from "../../shared/content/media.ts";
-import { isIdle } from "../../shared/load/stage.ts";
+import { arrivalsIn } from "../../shared/load/schedule.ts";
+import { isIdle, sessionTermsOf } from "../../shared/load/stage.ts";
 import type { Identity } from "../../shared/metrics/exemplars.ts";
 import { NO_REPLICA } from "../../shared/metrics/groups.ts";
-import { followsClock } from "../../shared/plan/load_section.ts";
+import { followsClock, runsSessions } from "../../shared/plan/load_section.ts";
 import { sendsRecorded } from "../../shared/plan/replay_rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { API_TRAITS } from "../../shared/plan/values/apis.ts";
@@ -27,6 +28,7 @@ import { plannedUsersText } from "../report/users.ts";
 import type { DatasetRecord, Route, RunRecord, ServerRecord } from "../results/record.ts";
 import { aboutWorkloads } from "../results/workload_state.ts";
 import type { Checked, CheckedWorkload, Split } from "../run/check.ts";
+import { corpusTexts } from "./corpus_texts.ts";
 import { labelled, page, type Screen } from "./layout.ts";
 
 type Line = [label: string, text: string];
@@ -138,12 +140,17 @@ function splitText({ shape, regions, workloads }: Split): string {
     ...listed(workloads, [...workloads.keys()]),
     ...listed(regions, [...regions.keys()].sort()),
   ];
-  return `${formatShape(shape)}: ${lists.join("; ")}`;
+  const count = shape.kind === "rate"
+    ? arrivalsIn(shape)
+    : "num_requests" in shape && shape.num_requests;
+  const size = sessionTermsOf(shape) && count ? `, ${formatNumber(count)} in all` : "";
+  return `${formatShape(shape)}${size}${lists.length > 0 ? ": " : ""}${lists.join("; ")}`;
 }
 
-/** One workload in one region has nothing to split. */
+/** One workload in one region has nothing to split, though stages of sessions have their counts. */
 function splitLines(splits: readonly Split[], { load }: Plan): Line[] {
-  if (splits.every(({ regions, workloads }) => regions.size < 2 && workloads.size < 2)) return [];
+  const isWhole = splits.every(({ regions, workloads }) => regions.size < 2 && workloads.size < 2);
+  if (isWhole && !runsSessions(load)) return [];
   const rest = load.stages.length - splits.length;
   const lines = splits.map((split, at): Line => [`Stage ${at}`, splitText(split)]);
   return rest > 0 ? [...lines, ["", `and ${counted(rest, "more stage")}`]] : lines;
@@ -195,11 +202,17 @@ function setupLines({ tokenizer, servers, routes, plan }: RunRecord): Line[] {
   ];
 }
 
-function dataLines({ traces, dataset, plan }: RunRecord, { encodings }: CheckedWorkload): Line[] {
+function dataLines(
+  { traces, dataset, sessions, plan }: RunRecord,
+  { encodings }: CheckedWorkload,
+): Line[] {
   return [
     ...[...encodings].map(([path, name]): Line => ["Encoding", `${name} in ${path}`]),
     ...traces.map((trace): Line => [traceLabel(trace), traceText(trace)]),
     ...dataset ? datasetLines(dataset, plan) : [],
+    ...sessions
+      ? corpusTexts(sessions, plan).map((text, at): Line => [at === 0 ? "Sessions" : "", text])
+      : [],
   ];
 }
 

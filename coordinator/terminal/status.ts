@@ -35,19 +35,25 @@ function positionOf(
   clock: number,
   waits: boolean,
 ): Pick<Status, "remaining" | "done"> {
-  const { shape, requests } = stage;
+  const { shape, requests: { sessions, ...own } } = stage;
+  const requests = sessions ?? own;
   const seconds = stage.scheduleSeconds ?? (shape.kind === "concurrent" ? shape.duration : null);
   const total = shape.kind === "concurrent" ? shape.num_requests : null;
   const ended = requests.succeeded + requests.failed + requests.cancelled;
   const elapsed = clock - stage.start;
   if (elapsed < 0) return { remaining: "starting", done: 0 };
   if (total !== null && ended / total >= elapsed / (seconds ?? Infinity)) {
-    const remaining = `${formatNumber(total - ended)} to go${waitingIn(stage)}`;
+    const remaining = `${
+      sessions ? counted(total - ended, "session") : formatNumber(total - ended)
+    } to go${waitingIn(stage)}`;
     return { remaining, done: ended / total };
   }
   if (seconds === null) return { remaining: `${formatDuration(elapsed)} so far`, done: null };
   if (elapsed >= seconds && waits && !isIdle(shape)) {
-    return { remaining: `waiting for the last replies${waitingIn(stage)}`, done: 1 };
+    return {
+      remaining: `waiting for the last ${sessions ? "sessions" : "replies"}${waitingIn(stage)}`,
+      done: 1,
+    };
   }
   return {
     remaining: `${formatDuration(Math.max(0, Math.ceil(seconds - elapsed)))} left`,
@@ -77,7 +83,11 @@ function loadOf(point: TimelinePoint | undefined, inFlight: number): string[] {
 function healthOf({ requests, tally }: StageRecord): string[] {
   const [commonest] = [...tally.failures].sort((a, b) => b[1].count - a[1].count);
   const cause = commonest ? ` (${tally.failures.size > 1 ? "most: " : ""}${commonest[0]})` : "";
+  const { sessions } = requests;
+  const open = sessions &&
+    tally.counters.sessions_started - sessions.succeeded - sessions.failed - sessions.cancelled;
   return [
+    ...open === undefined ? [] : [counted(open, "open session")],
     `${formatNumber(requests.succeeded)} succeeded`,
     ...tally.counters.abandoned > 0 ? [`${formatNumber(tally.counters.abandoned)} abandoned`] : [],
     counted(requests.failed, "error") + cause,

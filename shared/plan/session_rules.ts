@@ -45,6 +45,12 @@ function* stageProblems(stage: Stage, key: string): Problems {
   }
 }
 
+/** It plays what is left of the corpus, since nothing else says how many sessions it has. */
+export function takesTheRest({ num_sessions, duration, ...stage }: Stage): boolean {
+  const isUnlimited = stage.concurrent_sessions === 0 && stage.session_rate === undefined;
+  return num_sessions === undefined && (duration === undefined || isUnlimited);
+}
+
 export function* sessionProblems({ load }: Plan): Problems {
   for (const [index, stage] of load.stages.entries()) {
     const key = `load.stages.${index}`;

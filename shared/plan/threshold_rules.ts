@@ -3,7 +3,7 @@ import { fractionsOf, movesLoad } from "../load/region_shares.ts";
 import { metricNamed, USER_SPEED } from "../metrics/catalog.ts";
 import { EVERY, TIMED_AT_START } from "../metrics/groups.ts";
 import { at, type Problems } from "./values/fields.ts";
-import { isIdleStage } from "./load_section.ts";
+import { isIdleStage, runsSessions } from "./load_section.ts";
 import { EVERY_REGION, isCacheRate, parseThreshold, type Threshold } from "./threshold.ts";
 import { generates } from "./values/apis.ts";
 import type { Plan } from "./written_plan.ts";
@@ -97,6 +97,11 @@ export function* thresholdProblems(plan: Plan): Problems {
       } else if (movesLoad(plan) && !hasShareOfMeasured(plan, region)) {
         yield at(key, `names the region "${region}", which has no share in any measured stage`);
       }
+    }
+    if (metricNamed(metric)?.ofSessions && !runsSessions(plan.load)) {
+      yield at(key, `needs load.type trace_session_replay: ${metric} is not measured without it`);
+    } else if (metricNamed(metric)?.ofSessions && threshold.within !== undefined) {
+      yield at(key, `has "within", which ${metric} cannot meet second by second: remove it`);
     }
     if (generates(api) && !api.streaming && metricNamed(metric)?.needs === "streaming") {
       yield at(key, `needs api.streaming: ${metric} is not measured without it`);

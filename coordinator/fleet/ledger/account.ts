@@ -1,9 +1,21 @@
+import { tabulate } from "../../../shared/collections.ts";
 import { countBelow, ENDLESS, type Stripe } from "../../../shared/load/stripe.ts";
 import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
 import type { Member } from "../member.ts";
 import type { Address } from "./terms.ts";
 
-const REPORTED = ["started", "succeeded", "failed", "cancelled", "times_left_empty"] as const;
+const REPORTED = [
+  "started",
+  "succeeded",
+  "failed",
+  "cancelled",
+  "times_left_empty",
+  "calls_unsent",
+  "sessions_started",
+  "sessions_succeeded",
+  "sessions_failed",
+  "sessions_cancelled",
+] as const;
 
 /** One member's part of a stage: what it was given, and what it has reported. */
 export class Account {
@@ -14,13 +26,7 @@ export class Account {
   drainedOrders = 0;
   slots: number | null;
   dueAtStop: number | null = null;
-  readonly reported: Record<typeof REPORTED[number], number> = {
-    started: 0,
-    succeeded: 0,
-    failed: 0,
-    cancelled: 0,
-    times_left_empty: 0,
-  };
+  readonly reported: Record<typeof REPORTED[number], number> = tabulate(REPORTED, () => 0);
 
   constructor(
     readonly member: Member,
@@ -40,9 +46,9 @@ export class Account {
     return this.member.state === "lost" && !this.isDrained;
   }
 
-  /** Requests that it owns and has not started, as of its last report. */
+  /** Indices that it owns and has not started, as of its last report. */
   get waiting(): number {
-    return this.ownedBelow(ENDLESS) - this.reported.started;
+    return this.ownedBelow(ENDLESS) - (this.reported.sessions_started || this.reported.started);
   }
 
   ownedBelow(index: number): number {

@@ -21,8 +21,14 @@ export class StageBooks {
     listener: LedgerListener,
   ) {
     this.terms = terms;
-    this.ledgers = parts.map(({ workload, shares, shape, schedule, grants }) =>
-      new StageLedger(fleet, shares, { ...terms, workload, shape, schedule }, grants, listener)
+    this.ledgers = parts.map(({ workload, shares, shape, schedule, grants, extras }) =>
+      new StageLedger(
+        fleet,
+        shares,
+        { ...terms, ...extras, workload, shape, schedule },
+        grants,
+        listener,
+      )
     );
     this.durationMs = durationMsOf(this.ledgers[0]!.terms);
     this.ended = Promise.all(this.ledgers.map(({ ended }) => ended));

@@ -1,5 +1,6 @@
+import { sessionTermsOf } from "../../../shared/load/stage.ts";
 import { ENDLESS, type Stripe } from "../../../shared/load/stripe.ts";
-import type { RequestCounts } from "../../../shared/metrics/request_counts.ts";
+import type { Fates, RequestCounts } from "../../../shared/metrics/request_counts.ts";
 import { CLOCK_DRIFT } from "../../../shared/protocol/lease.ts";
 import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
 import type { Fleet, FleetObserver } from "../fleet.ts";
@@ -16,6 +17,16 @@ export interface LedgerListener {
 
 /** In a loop that only time ends, each joiner gets a block of indices that no other agent reaches. */
 const JOINER_BLOCKS = { first: 2 ** 38, size: 2 ** 31 };
+
+/** What did not end is lost where its agent's doings are unknown, and otherwise was never sent. */
+function fatesOf(
+  planned: number,
+  ends: Pick<Fates, "succeeded" | "failed" | "cancelled">,
+  isUnknown: boolean,
+): Fates {
+  const rest = planned - ends.succeeded - ends.failed - ends.cancelled;
+  return { planned, ...ends, unsent: isUnknown ? 0 : rest, lost: isUnknown ? rest : 0 };
+}
 
 /** Runs one workload's part of a stage across the fleet and accounts for every request of it. */
 export class StageLedger implements FleetObserver {
@@ -61,9 +72,14 @@ export class StageLedger implements FleetObserver {
 
   /**
    * Where time or a stop ends a closed loop, nobody knows what a lost agent went on to send, nor what
-   * the slots of one that left without an heir would have sent.
+   * the slots of one that left without an heir would have sent. Nor does anybody know how far a lost
+   * agent's sessions got.
    */
   get isUncounted(): boolean {
+    const isAnyMissing = this.#accounts.values().some(({ slots, isMissing }) =>
+      isMissing && slots !== 0
+    );
+    if (isAnyMissing && sessionTermsOf(this.terms.shape)) return true;
     if (this.#isTimedLoop && this.#handovers.didStrandSlots && !this.wasCutShort) return true;
     if (this.terms.shape.kind !== "concurrent" || !(this.#isTimedLoop || this.wasCutShort)) {
       return false;
@@ -101,18 +117,26 @@ export class StageLedger implements FleetObserver {
     const until = this.stoppedAt ?? (this.endedAt === null ? now : Infinity);
     const due = until === Infinity ? ENDLESS : dueBy(this.terms, until);
     return new Map([...this.#accounts].map(([member, account]) => {
-      const { started, succeeded, failed, cancelled, times_left_empty } = account.reported;
-      const finished = succeeded + failed + cancelled;
+      const { started, succeeded, failed, cancelled, ...others } = account.reported;
+      const ends = { succeeded, failed, cancelled };
       // A time whose row cannot be sent has no request, so it is nobody's shortfall.
       const owned = this.#isTimedLoop
         ? 0
-        : account.ownedBelow(account.dueAtStop ?? due) - times_left_empty;
-      // A batch deals again what an agent did not finish, so those rows are counted where they end.
-      const planned = this.terms.shape.kind === "batch" ? finished : Math.max(owned, started);
-      const unknown = account.isMissing || (this.endedAt === null && !member.isGone);
-      const lost = unknown ? planned - finished : 0;
-      const unsent = planned - finished - lost;
-      return [member, { planned, succeeded, failed, cancelled, unsent, lost }];
+        : account.ownedBelow(account.dueAtStop ?? due) - others.times_left_empty;
+      const isUnknown = account.isMissing || (this.endedAt === null && !member.isGone);
+      if (!sessionTermsOf(this.terms.shape)) {
+        // A batch deals again what an agent did not finish, so those rows are counted where they end.
+        const isBatch = this.terms.shape.kind === "batch";
+        const planned = isBatch ? succeeded + failed + cancelled : Math.max(owned, started);
+        return [member, fatesOf(planned, ends, isUnknown)];
+      }
+      const sessions = fatesOf(Math.max(owned, others.sessions_started), {
+        succeeded: others.sessions_succeeded,
+        failed: others.sessions_failed,
+        cancelled: others.sessions_cancelled,
+      }, isUnknown);
+      // A session's request is planned once it falls due, which only its agent sees.
+      return [member, { ...fatesOf(started + others.calls_unsent, ends, isUnknown), sessions }];
     }));
   }
 

@@ -1,4 +1,5 @@
 import { countDue, type Schedule } from "../../../shared/load/schedule.ts";
+import { startingMs } from "../../../shared/load/stage.ts";
 import type { StageOrder } from "../../../shared/protocol/messages.ts";
 
 /** A stage as the whole fleet is given it. `startAt` is on the coordinator's clock. */
@@ -15,8 +16,7 @@ export function addressOf({ stage, workload }: Address): Address {
 
 /** For how long it sends; Infinity where only a count of requests ends it. */
 export function durationMsOf({ shape, schedule }: Pick<StageTerms, "shape" | "schedule">): number {
-  if (schedule !== null) return schedule.durationMs;
-  return (shape.kind === "concurrent" ? shape.duration ?? Infinity : Infinity) * 1000;
+  return Math.min(schedule?.durationMs ?? Infinity, startingMs(shape, schedule));
 }
 
 /** How many requests are due by `time`. In a closed loop none ever is. */

@@ -13,6 +13,7 @@ import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/
 import type { Scalars } from "../../report/results_schema.ts";
 import { type Basis, goodCountOf, owedOf, ratio, scalarsOf } from "../../report/statistics.ts";
 import type { Results } from "../../results/record.ts";
+import { percentWithCut } from "./cut_sessions.ts";
 import { type Hidden, hiddenOf, percentAtWorst } from "./hang_ups.ts";
 
 /** What a threshold's figure rests on, and what it might have been in other circumstances. */
@@ -110,6 +111,16 @@ export class Observation {
     return percent === null ? null : this.#statistic(100 - percent);
   }
 
+  /** The same for a session's duration, had the stage's end cut no session. */
+  get ifNoneWasCut(): number | null {
+    const { metric, stat, op } = this.#threshold;
+    const isBounded = typeof stat === "number" || stat === "max" || stat === "mean";
+    if (metric !== "session_duration" || !isBounded || !op.startsWith("<")) return this.value;
+    const percent = percentWithCut(this.#results.tally, typeof stat === "number" ? stat : 100);
+    if (percent === null) return null;
+    return typeof stat === "number" ? this.#statistic(percent) : this.value;
+  }
+
   /** The figure if all that is unmeasured were at its best; null if it could then be anything. */
   get ifUnmeasuredWereBest(): number | null {
     const { metric, stat, op } = this.#threshold;
@@ -128,6 +139,10 @@ export class Observation {
       if (stat === "count" || !isTime(this.#name)) return 0;
       if (this.#isSpeed) {
         return 1 / Math.max(0, 1 / this.value! - reach / this.#tokensSharing("tpot")) - this.value!;
+      }
+      const { succeeded, sessions } = this.#results.requests;
+      if (metric === "session_duration") {
+        return reach * succeeded / Math.max(1, sessions?.succeeded ?? 0);
       }
       return reach / this.#tokensSharing(metric);
     }
@@ -148,7 +163,8 @@ export class Observation {
     if (metric === "error_rate") return ratio(failed, failed + succeeded + counters.abandoned);
     if (metric === "goodput") {
       const patient = failed + succeeded - counters.impatient_failed - counters.impatient_succeeded;
-      return ratio(goodCountOf(this.#results.tally) + counters.good_unknown, patient);
+      const good = goodCountOf(this.#results.tally) + counters.good_unknown;
+      return ratio(good, patient + counters.calls_skipped);
     }
     return /_per_sec$/.test(metric) || this.#threshold.stat === "count" ? null : this.value;
   }

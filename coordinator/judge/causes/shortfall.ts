@@ -1,3 +1,4 @@
+import { timeoutMsOf } from "../../../shared/load/stage.ts";
 import { cancelledUnasked } from "../../../shared/metrics/request_counts.ts";
 import { conversationCount } from "../../../shared/plan/rules.ts";
 import { counted } from "../../../shared/text.ts";
@@ -16,7 +17,7 @@ export interface Shortfall {
 }
 
 export type Setting = Pick<Report, "plan" | "ending">;
-type Facts = Statistics & Pick<ReportStage, "end" | "stopped" | "uncounted"> & {
+type Facts = Statistics & Pick<ReportStage, "end" | "stopped" | "uncounted" | "shape"> & {
   readonly regions?: ReportStage["regions"];
 };
 
@@ -103,6 +104,33 @@ function cancelledOf(stage: Facts, { plan }: Setting): Shortfall {
   return { kind: "cancelled", limited_by: isTooShort ? "plan" : "server", reason };
 }
 
+/** The key of the stage that kept its unsent sessions from beginning; null if none did. */
+export function unbegunCause({ shape, sessions, session_details }: Facts): string | null {
+  if (session_details!.held >= sessions!.unsent / 2) return "concurrent_sessions";
+  return timeoutMsOf(shape) < Infinity ? "timeout" : null;
+}
+
+/** A session that the stage's time cuts, or whose user hangs up, is as planned. */
+function sessionShortfall(stage: Facts): Shortfall | null {
+  if (!stage.sessions) return null;
+  const { sessions: { planned, unsent }, session_details } = stage;
+  const left = session_details!.cut_by_leaving;
+  if (unsent + left <= planned * TOLERATED_SHORTFALL) return null;
+  const share = `${formatShare(Math.max(unsent, left) / planned)} of the sessions`;
+  if (left > unsent) {
+    const reason = `${share} were cancelled by an agent that left`;
+    return { kind: "spoiled", limited_by: "client", reason };
+  }
+  const cause = unbegunCause(stage);
+  return cause === null
+    ? { kind: "unsent", limited_by: "client", reason: `the agents left ${share} unsent` }
+    : {
+      kind: "unsent",
+      limited_by: "plan",
+      reason: `the plan was the limit: its ${cause} left ${share} unsent`,
+    };
+}
+
 /** Null for a stage that ran to its end with all but 1% of its requests sent and answered. */
 export function shortfallOf(stage: Facts, setting: Setting): Shortfall | null {
   const { planned, unsent, lost } = stage.requests;
@@ -118,6 +146,6 @@ export function shortfallOf(stage: Facts, setting: Setting): Shortfall | null {
     return { kind: "spoiled", limited_by: "client", reason: "an agent went missing" };
   }
   if (metOutage(stage)) return { kind: "spoiled", limited_by: "client", reason: OUTAGE };
-  if (unsent + cancelled <= planned * TOLERATED_SHORTFALL) return null;
+  if (unsent + cancelled <= planned * TOLERATED_SHORTFALL) return sessionShortfall(stage);
   return unsent >= cancelled ? unsentOf(stage, setting) : cancelledOf(stage, setting);
 }

@@ -12,6 +12,7 @@ const FLAT = { moreLoad: 1.25, moreThroughput: 1.05, moreLatency: 1.15 };
 type Evidence = Setting & { readonly stages: readonly ReportStage[] };
 
 function askedOf({ planned_rate, shape }: ReportStage): number {
+  if (shape.kind === "rate" && shape.sessions) return (shape.rate + shape.end_rate) / 2;
   return "concurrency" in shape ? shape.concurrency : planned_rate ?? 0;
 }
 

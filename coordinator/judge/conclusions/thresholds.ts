@@ -53,8 +53,10 @@ function excuse(
   if (shortfall && shortfall.limited_by !== "server" && mayHold(threshold, seen.ofWhatWasServed)) {
     return noVerdict(shortfall.limited_by, shortfall.reason);
   }
-  const { held_for_slot, held_for_conversation } = stage.tally.counters;
-  const onceSent = held_for_slot + held_for_conversation > 0 ? seen.longestOnceSent : null;
+  const { held_for_slot, held_for_conversation, sessions_held } = stage.tally.counters;
+  const onceSent = held_for_slot + held_for_conversation + sessions_held > 0
+    ? seen.longestOnceSent
+    : null;
   if (onceSent !== null && holds(threshold, onceSent)) {
     return noVerdict("plan", "the plan was the limit: only the wait at its caps made it miss");
   }
@@ -73,6 +75,8 @@ function throughputMiss(
   seen: Observation,
   stage: StageRecord,
 ): Ruling | null {
+  // What sessions offer depends on how soon they are answered.
+  if (stage.requests.sessions) return null;
   const offered = seen.offeredIn(stage.scheduleSeconds);
   if (offered === null) return null;
   if (!holds(threshold, offered)) {
@@ -129,6 +133,11 @@ function resultOf(
   function rule(): Ruling {
     const isVoid = shortfall?.kind === "cut" || shortfall?.kind === "spoiled";
     if (shortfall && (isVoid || passed)) return noVerdict(shortfall.limited_by, shortfall.reason);
+    if (metric === "session_duration" && observed === null && results.requests.sessions?.planned) {
+      return results.requests.sessions.failed > 0
+        ? { outcome: "missed", limited_by: "server", reason: "no session succeeded" }
+        : noVerdict("plan", "no session was played to its end");
+    }
     if (gap !== null) return noVerdict("nobody", gap);
     const unnamed = passed ? withUnnamedErrors(threshold, stage) : null;
     if (unnamed && !holds(threshold, new Observation(threshold, unnamed.results, basis).value!)) {
@@ -137,6 +146,9 @@ function resultOf(
     const atWorst = seen.ifNobodyHungUp;
     if (passed && (atWorst === null || !holds(threshold, atWorst))) {
       return noVerdict("plan", "users hung up on replies that may have been too slow");
+    }
+    if (passed && !(seen.ifNoneWasCut !== null && holds(threshold, seen.ifNoneWasCut))) {
+      return noVerdict("plan", "the stage's end cut sessions that may have been too long");
     }
     if (passed) {
       return { outcome: few ? "too_few_samples" : "met", limited_by: "nobody", reason: few };

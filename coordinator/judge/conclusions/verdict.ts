@@ -62,6 +62,10 @@ function degradation(
       .reduce((a, b) => missing(b) > missing(a) ? b : a);
     return where(worst.index) + shortfallOf(worst, setting)!.reason + besides;
   }
+  for (const stage of deciding.filter(({ sessions }) => sessions)) {
+    const shortfall = shortfallOf(stage, { plan: record.plan, ending: record.ending.kind });
+    if (shortfall) return where(stage.index) + shortfall.reason + besides;
+  }
   // One sure miss decides the run, whatever else is unknown.
   const open = thresholds.find(({ outcome }) => outcome === "no_verdict");
   if (open === undefined || missed > 0) return null;

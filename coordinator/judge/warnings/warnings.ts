@@ -7,10 +7,12 @@ import { PROMPT_CHECKS } from "./prompt_warnings.ts";
 import { REPLICA_CHECKS } from "./replica_warnings.ts";
 import { REPLY_CHECKS } from "./reply_warnings.ts";
 import { SERVER_CHECKS } from "./server_warnings.ts";
+import { SESSION_CHECKS } from "./session_warnings.ts";
 import { USER_CHECKS } from "./user_warnings.ts";
 
 const CHECKS = {
   ...LOAD_CHECKS,
+  ...SESSION_CHECKS,
   ...PROMPT_CHECKS,
   ...CACHE_CHECKS,
   ...MEDIA_CHECKS,
@@ -23,6 +25,7 @@ const CHECKS = {
 /** These make figures wrong, or the load other than planned. Gravest first. */
 const GRAVE = [
   "requests_lost",
+  "sessions_lost",
   "requests_uncounted",
   "fleet_outage",
   "client_limited",
@@ -32,7 +35,9 @@ const GRAVE = [
   "stream_buffered",
   "usage_impossible",
   "requests_unsent",
+  "sessions_unsent",
   "requests_cancelled",
+  "sessions_cancelled",
   "replica_slow",
   "abandon_hides_slow",
   "no_back_off",

@@ -1,5 +1,5 @@
 import { GOODPUT_KEYS, metricNamed } from "../../../shared/metrics/catalog.ts";
-import { isIdleStage } from "../../../shared/plan/load_section.ts";
+import { isIdleStage, runsSessions } from "../../../shared/plan/load_section.ts";
 import { conversationCount, readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { isLevel } from "../../../shared/plan/values/search.ts";
@@ -79,7 +79,15 @@ export const RUN_SCOPES: readonly Scope[] = [
     keys: ["load.on_error"],
     rule:
       "only a closed loop's slot or a conversation waits, and an open loop's schedule never changes",
-    applies: (plan) => !isOpenLoop(plan) || conversationCount(plan) > 0,
+    applies: (plan) =>
+      runsSessions(plan.load)
+        ? plan.load.stages.some(({ session_rate }) => session_rate === undefined)
+        : !isOpenLoop(plan) || conversationCount(plan) > 0,
+  },
+  {
+    keys: ["load.think_time"],
+    rule: "only the sessions of `trace_session_replay` have pauses to shape",
+    applies: ({ load }) => runsSessions(load),
   },
   {
     keys: ["load.abandon.after_tokens", "load.abandon.after_seconds"],
@@ -129,7 +137,12 @@ export const RUN_SCOPES: readonly Scope[] = [
       stages.length === 0 || stages.some((stage) => !stage.shares && !isIdleStage(stage)),
   },
   {
-    keys: ["load.stages.*.shares", "load.stages.*.burstiness"],
+    keys: [
+      "load.stages.*.shares",
+      "load.stages.*.burstiness",
+      "load.stages.*.concurrent_sessions",
+      "load.stages.*.timeout",
+    ],
     rule: "an idle stage sends nothing",
     applies: ({ load: { stages }, path }) => {
       const stage = stages[Number(path[2])];

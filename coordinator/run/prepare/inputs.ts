@@ -13,17 +13,21 @@ import { readPlanMedia } from "../../data/media/plan_media.ts";
 import { rowSamples } from "../../data/media/row_media.ts";
 import { openLog } from "../../data/requests/log_rows.ts";
 import { readPlanLog } from "../../data/requests/plan_log.ts";
+import type { SessionCorpus } from "../../data/sessions/session_corpus.ts";
 import { pairsWithTrace } from "../../data/traces/pairing.ts";
 import { type PlanTrace, readPlanTrace } from "../../data/traces/plan_trace.ts";
 import type { TraceOptions } from "../../data/traces/trace.ts";
 import type { Places } from "../../data/traces/trace_builder.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 import { type Lookup, namedTokenizer } from "./model_tokenizer.ts";
+import { readPlanSessions } from "./session_sources.ts";
 import { readTlsSettings, tlsWarnings } from "./tls_settings.ts";
 
 /** The files that a plan names, read before any agent is asked for anything. */
 export interface Inputs extends Lookup {
   readonly dataset: Dataset | null;
+  /** In a plan of sessions, it takes the place of the dataset and the trace. */
+  readonly sessions: SessionCorpus | null;
   readonly trace: Trace | null;
   /** Set where each arrival of the trace has its own record of the dataset. */
   readonly places: Places | null;
@@ -55,13 +59,13 @@ async function placesOf(
 
 /** The plan is returned as it is to be run: a trace that holds text becomes its dataset. */
 export async function readInputs(
-  given: Plan,
+  written: Plan,
   hub: HubOptions,
   state: WorkloadState,
   resources: AsyncDisposableStack,
 ): Promise<{ plan: Plan; inputs: Inputs }> {
-  const tls = await readTlsSettings(given);
-  state.warn(...tlsWarnings(given));
+  const tls = await readTlsSettings(written);
+  state.warn(...tlsWarnings(written));
   const encodings = new Map<string, string>();
   const note = encodings.set.bind(encodings);
   const reading = (what: string): TraceOptions => ({
@@ -69,9 +73,12 @@ export async function readInputs(
     onEncoding: note,
     onProgress: (rows) => state.activity = `Reading the ${what}: ${counted(rows, "row")}`,
   });
-  const log = sendsRecorded(given) ? await readPlanLog(given, reading("log")) : null;
+  const { plan: given, sessions } = await readPlanSessions(written, hub, note, state, resources);
+  const log = sendsRecorded(given) && !sessions ? await readPlanLog(given, reading("log")) : null;
   if (log) state.revisePlan(log.plan);
-  const traced = await readPlanTrace(log?.plan ?? given, reading("trace"), log?.timing);
+  const traced = sessions
+    ? null
+    : await readPlanTrace(log?.plan ?? given, reading("trace"), log?.timing);
   const plan = traced?.plan ?? log?.plan ?? given;
   state.findings.traces = [...log && !log.timing ? [log.reading] : [], ...traced?.readings ?? []];
   state.warn(...log?.warnings ?? [], ...traced?.warnings ?? []);
@@ -81,7 +88,7 @@ export async function readInputs(
     : null;
   const open = async (): Promise<Dataset> =>
     log ? openLog(log.contents, hub.signal) : await openDataset(plan, hub, note, traced?.view);
-  const dataset = readsDataset(plan) ? await open() : null;
+  const dataset = readsDataset(plan) && !sessions ? await open() : null;
   resources.defer(() => dataset?.close());
   const { assets, warnings, files } = await readPlanMedia(plan, hub.signal);
   const media = [...assets, ...await rowSamples(dataset?.firstMedia?.() ?? [], hub.signal)];
@@ -96,6 +103,7 @@ export async function readInputs(
     plan,
     inputs: {
       dataset,
+      sessions,
       logRoutes,
       trace,
       places,

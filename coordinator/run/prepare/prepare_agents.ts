@@ -112,6 +112,7 @@ async function getReady(probed: ProbedWorkload, preparation: Preparation): Promi
   state.activity = "Calibrating prompts against the server";
   const { contextLimit } = await servers.calibrate(maxLength, inputs.dataset?.toolUse);
   state.warn(...raisedLimitWarnings(plan, contextLimit));
+  state.warn(...inputs.sessions?.checkFit?.(contextLimit) ?? []);
   await withEach(fleet.active, async (member) => {
     const ready = await member.call("ready", servers.readiness(member), { workload });
     const { warnings = [], ...readiness } = ready;

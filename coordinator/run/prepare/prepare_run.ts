@@ -17,6 +17,7 @@ import { dealConversations } from "../supply/conversations.ts";
 import { RowKeeper } from "../supply/row_keeper.ts";
 import { RowSupply } from "../supply/row_supply.ts";
 import { type RowsInOrder, rowsInOrder } from "../supply/rows_in_order.ts";
+import { SessionSupply } from "../supply/session_supply.ts";
 import { readInputs } from "./inputs.ts";
 import { withMockServers } from "./mock_server.ts";
 import { prepareAgents, type ProbedWorkload } from "./prepare_agents.ts";
@@ -29,6 +30,7 @@ export interface PreparedWorkload extends ProbedWorkload {
   readonly shares: Shares;
   readonly rows: RowSupply | null;
   readonly keeper: RowKeeper | null;
+  readonly sessions: SessionSupply | null;
   /** Where each request index has a row of its own, opens them for a stage. */
   readonly ownRows: (() => Promise<RowsInOrder>) | null;
 }
@@ -99,7 +101,9 @@ async function openSupply(
   const { places } = inputs;
   const ownRows = rows && places &&
     ((): Promise<RowsInOrder> => rowsInOrder(rows, places, resources));
-  return { ...probed, shares, rows, keeper, ownRows };
+  const sessions = inputs.sessions &&
+    new SessionSupply({ fleet, corpus: inputs.sessions, plan, state, onError });
+  return { ...probed, shares, rows, keeper, sessions, ownRows };
 }
 
 /** Everything before the first request: files, agents, servers, tokenizers, calibration. */

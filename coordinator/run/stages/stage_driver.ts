@@ -2,7 +2,7 @@ import { atMost, pause, systemClock, untilAborted } from "../../../shared/clock.
 import { RunError } from "../../../shared/errors.ts";
 import { countDue, type Schedule } from "../../../shared/load/schedule.ts";
 import { unpackRecords } from "../../../shared/metrics/packed_records.ts";
-import type { StageShape } from "../../../shared/load/stage.ts";
+import { type StageShape, unitOfStage } from "../../../shared/load/stage.ts";
 import { countBelow, ENDLESS } from "../../../shared/load/stripe.ts";
 import { followsClock } from "../../../shared/plan/load_section.ts";
 import { TICK_MS } from "../../../shared/protocol/lease.ts";
@@ -162,6 +162,14 @@ export class StageDriver {
     if (hasRows && shapes[0]!.kind !== "batch") {
       await untilAborted(signal, inTurn(workloads, signal, (one) => this.#supply(one, stages)));
     }
+    await untilAborted(
+      signal,
+      inTurn(
+        stages[0]!,
+        signal,
+        async (part) => await part.sessions?.prime(this.#sequence, part, signal),
+      ),
+    );
     state.activity = this.#sequence === 0 ? "Opening connections" : "Pausing between stages";
     await pause(this.#restUntil - systemClock.now(), signal);
     const connecting = stages[0]!.map(({ workload, schedule, grants }) =>
@@ -251,12 +259,13 @@ export class StageDriver {
         const to = counted(heirs.length, "agent");
         state.of(workload ?? null).event(
           "handover",
-          `${counted(requests, "request")} of agent ${id} went to ${to}.`,
+          `${counted(requests, unitOfStage(shape))} of agent ${id} went to ${to}.`,
           id,
         );
       },
     });
     parts.forEach(({ keeper }, at) => keeper?.follow(ledger.ledgers[at]!));
+    parts.forEach((part, at) => part.sessions?.follow(ledger.ledgers[at]!, part));
     pinned?.follow(ledger.ledgers[0]!);
     return ledger;
   }
