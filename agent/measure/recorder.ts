@@ -2,7 +2,7 @@ import { Alarm, type Clock } from "../../shared/clock.ts";
 import { METRICS } from "../../shared/metrics/catalog.ts";
 import { QUARTERS, QueueTrend } from "../../shared/metrics/queue_trend.ts";
 import { type PackedRecord, unpackRecord } from "../../shared/metrics/packed_records.ts";
-import { ServiceSpans } from "../../shared/metrics/service_spans.ts";
+import type { ServiceSpans } from "../../shared/metrics/service_spans.ts";
 import { type Tally, widen } from "../../shared/metrics/tally.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import {
@@ -53,6 +53,7 @@ export interface RecorderOptions {
 /** What the stages of one agent have in common. */
 export interface RunMeasures {
   readonly breakers: Breakers;
+  readonly spans: ServiceSpans;
   /** The recorders that are sending deltas. */
   readonly awake: Set<Recorder>;
   readonly inFlight: number;
@@ -73,7 +74,6 @@ export class Recorder {
   readonly #exemplars: ExemplarPicker;
   readonly #moments: Moments;
   readonly #trend = new QueueTrend();
-  readonly #spans: ServiceSpans;
   /** The stage's mean gap between arrivals; 0 unless it is steady. */
   readonly #gapMs: number;
   /** 0 unless it has a rate of requests. */
@@ -104,7 +104,6 @@ export class Recorder {
       ? 1000 * shape.duration / QUARTERS
       : 0;
     this.#runStartAt = order.startAt - order.runOffsetMs;
-    this.#spans = new ServiceSpans(order.startAt);
     this.#moments = new Moments(options.plan, this.#runStartAt);
     this.#headers = new ReplyHeaders(options.plan, options.secrets);
     this.#exemplars = new ExemplarPicker(this.#headers, this.#runStartAt);
@@ -169,7 +168,8 @@ export class Recorder {
       this.#sampler.latest.pauses.note(this.#tickDueAt, reply.endedAt);
       outputTokens = this.#sampler.record(tally, sent, reply);
       const { latest, latestInputTokens } = this.#sampler;
-      this.#spans.credit(tally.progress, latest, latestInputTokens, outputTokens ?? 0);
+      const { startAt } = this.order;
+      this.#run.spans.credit(tally.progress, startAt, latest, latestInputTokens, outputTokens ?? 0);
       this.#moments.answered(this.#sampler.latest);
       this.#exemplars.succeeded(sent, reply, this.#sampler.latest);
       if (this.#quarterMs > 0) this.#followTrend(sent, reply);

@@ -1,3 +1,4 @@
+import { ServiceSpans } from "../../shared/metrics/service_spans.ts";
 import { sumOf } from "../../shared/collections.ts";
 import type { StageOrder } from "../../shared/protocol/messages.ts";
 import { Breakers } from "./breakers.ts";
@@ -6,6 +7,7 @@ import { Recorder, type RecorderOptions, type RunMeasures } from "./recorder.ts"
 /** Gives each of an agent's stages its recorder, and keeps what is measured across stages. */
 export class Recorders implements RunMeasures {
   readonly breakers: Breakers;
+  readonly spans: ServiceSpans = new ServiceSpans();
   readonly awake: Set<Recorder> = new Set();
 
   readonly #options: RecorderOptions;

@@ -5,6 +5,8 @@ const LEAST_SLOPE = 0.02;
 /** Less growth than this in a whole stage is within a machine's jitter. */
 const LEAST_GROWTH_MS = 50;
 const STANDARD_ERRORS = 5;
+/** A backlog wanders this many times its typical way in about one stage of twenty. */
+const WANDERS = 1.6;
 
 /** Fewer are enough to lengthen a stage than to call its server overloaded. */
 const OVERRUN_STANDARD_ERRORS = 3;
@@ -15,6 +17,17 @@ function standsOut(quarters: readonly Moments[], errors = STANDARD_ERRORS): bool
   const variance = Math.max(...quarters.map((quarter) => quarter.variance));
   const error = Math.sqrt(variance / first.count + variance / last.count);
   return last.mean - first.mean > Math.max(LEAST_GROWTH_MS, errors * error);
+}
+
+/**
+ * Near its limit a server's backlog wanders, as replies are longer or shorter by chance, and every
+ * wait shares in that. This is how far it typically gets between the first quarter and the last.
+ */
+function wanderMs(trend: QueueTrend, quarterMs: number): number {
+  const [latency, ttft] = [trend.moments("latency", 0), trend.moments("ttft", 0)];
+  const ownVariance = Math.max(0, latency.variance - (ttft.count > 1 ? ttft.variance : 0));
+  const gapMs = quarterMs / latency.count;
+  return Math.sqrt(ownVariance * (QUARTERS - 1) * latency.count) / latency.mean * gapMs;
 }
 
 function slopeOf(trend: QueueTrend, series: "ttft" | "latency", quarterMs: number): number | null {
@@ -30,7 +43,8 @@ function slopeOf(trend: QueueTrend, series: "ttft" | "latency", quarterMs: numbe
   // Long replies make TTFT rise in steps, so an even load may show none in its last quarter.
   if (series === "latency" || !isEven) slopes.push(slope(behind, 1, 2), slope(behind, 2, 3));
   const grows = slopes.slice(isEven ? 1 : 0).every((one) => one > LEAST_SLOPE);
-  return grows && standsOut(quarters) ? slope(waits, 0, 3) : null;
+  const outgrowsChance = behind[3]! - behind[0]! > WANDERS * wanderMs(trend, quarterMs);
+  return grows && outgrowsChance && standsOut(quarters) ? slope(waits, 0, 3) : null;
 }
 
 /**
@@ -58,7 +72,13 @@ export function overrunMs(trend: QueueTrend): number {
   return riseMs(trend, "latency");
 }
 
-/** Replies of mixed lengths can hide in the latency a rise that shows in the TTFT. */
-export function fellBehind(trend: QueueTrend): boolean {
-  return riseMs(trend, "latency") > 0 || riseMs(trend, "ttft") > 0;
+/**
+ * Waits rose, and not only while the server filled. Replies of mixed lengths can hide in the
+ * latency a rise that shows in the TTFT.
+ */
+export function fellBehind(trend: QueueTrend, stageSeconds: number): boolean {
+  return (["ttft", "latency"] as const).some((series) => {
+    const lateRise = trend.moments(series, 3).mean - trend.moments(series, 1).mean;
+    return riseMs(trend, series) > 0 && !(lateRise < LEAST_SLOPE * stageSeconds * 1000 / 2);
+  });
 }

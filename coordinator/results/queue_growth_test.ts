@@ -64,6 +64,6 @@ Deno.test("near its limit, a server's verdict is surer in a longer stage", () =>
         .filter(Boolean).length
     );
   assert.deepEqual(overloadedOf100(3, 0), [0, 0, 100, 100]);
-  assert.deepEqual(overloadedOf100(3, 0.9), [1, 22, 68, 100]);
+  assert.deepEqual(overloadedOf100(3, 0.9), [0, 3, 48, 100]);
   assert.deepEqual(overloadedOf100(30, 0.9), [0, 0, 91, 100]);
 });

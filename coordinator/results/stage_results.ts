@@ -99,9 +99,10 @@ export class StageResults {
       recoveries: this.recoveries,
       exemplars: tabulate(EXEMPLAR_KINDS, (kind) => this.#exemplars[kind].items),
       clientLimits: [...this.#health.values()].flatMap((health) => health.limits()),
-      fellBehind: [...workloads.keys(), undefined].some((workload) =>
-        fellBehind(this.#trendOf({ workload }))
-      ),
+      fellBehind: shape.kind === "rate" &&
+        [...workloads.keys(), undefined].some((workload) =>
+          fellBehind(this.#trendOf({ workload }), shape.duration)
+        ),
       errorSpans: this.#errorSpans,
       queueGrowth: queueGrowth ?? (growths.length > 0 ? Math.max(...growths) : null),
     };

@@ -130,12 +130,18 @@ export function steadyOf(
     }) / seconds;
   }
 
+  const { pooled, succeeded, cancelled } = tally.counters;
   const rateOf = keptUp(stage) ? offered : served;
-  const { pooled, succeeded } = tally.counters;
+  // Tokens flow more evenly than replies of mixed lengths end. Where the successes are a fair sample
+  // of the load, the tokens so give the better count of requests.
+  const { sum: output } = tally.histograms.output_tokens;
+  const isFair = cancelled + pooled === 0 && shape.kind !== "trace" && !stage.overlaps;
+  const counted = rateOf("requests");
+  const perSec = isFair && output > 0 ? rateOf("output") * succeeded / output : counted;
   return {
     seconds,
-    requests_per_sec: rateOf("requests"),
-    input_tokens_per_sec: rateOf("input"),
+    requests_per_sec: perSec,
+    input_tokens_per_sec: counted > 0 ? rateOf("input") * perSec / counted : 0,
     output_tokens_per_sec: pooled === succeeded ? null : rateOf("output"),
   };
 }

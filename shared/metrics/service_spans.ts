@@ -10,26 +10,43 @@ interface TokenTimes extends Timing {
 const LEAST_EVENTS_IN_A_PIECE = 32;
 const MOST_PIECES = 16;
 
-/** Tells when each success was being served, as against waiting in the server's queue. */
+/** Under load a reply takes longer than at the quickest pace, by about this much at the most. */
+const SLOWED = 1.5;
+
+/**
+ * Tells when each success was being served, as against waiting in the server's queue. What a reply
+ * took beyond the quickest of its kind is taken for a wait. One object serves an agent's whole run.
+ */
 export class ServiceSpans {
-  /** The quickest first token, or whole reply, so far. Any more than that is taken for a wait. */
-  #leadMs = Infinity;
+  #quickestFirstMs = Infinity;
+  /** For replies that show no first token. */
+  #quickestTokenMs = Infinity;
 
   /** `zero` is the stage's start on the agent's clock. */
-  constructor(private readonly zero: number) {}
-
-  credit(progress: Progress, timing: TokenTimes, input: number, output: number): void {
+  credit(
+    progress: Progress,
+    zero: number,
+    timing: TokenTimes,
+    input: number,
+    output: number,
+  ): void {
     const { startedAt, endedAt, firstTokenAt, events: { count, times } } = timing;
-    const first = firstTokenAt < endedAt ? firstTokenAt : endedAt;
-    if (first - startedAt < this.#leadMs) this.#leadMs = Math.max(0, first - startedAt);
-    const { zero } = this;
-    const length = endedAt - first + this.#leadMs;
-    progress.noteLength(length, output > 0 ? output : 1);
-    let from = first - this.#leadMs;
+    const isStreamed = firstTokenAt < endedAt;
+    const first = isStreamed ? firstTokenAt : endedAt;
+    const waitMs = Math.max(0, first - startedAt);
+    const weight = output > 0 ? output : 1;
+    let leadMs = this.#quickestFirstMs = Math.min(this.#quickestFirstMs, waitMs);
+    if (!isStreamed) {
+      this.#quickestTokenMs = Math.min(this.#quickestTokenMs, waitMs / weight);
+      leadMs = Math.max(leadMs, this.#quickestTokenMs * weight);
+    }
+    const length = endedAt - first + leadMs;
+    progress.noteLength(isStreamed ? length : Math.min(waitMs, SLOWED * length), weight);
+    let from = first - leadMs;
     let done = 0;
-    if (count >= 2 * LEAST_EVENTS_IN_A_PIECE && first < endedAt) {
+    if (count >= 2 * LEAST_EVENTS_IN_A_PIECE && isStreamed) {
       const step = Math.max(LEAST_EVENTS_IN_A_PIECE, Math.ceil(count / MOST_PIECES));
-      const lead = this.#leadMs / length;
+      const lead = leadMs / length;
       for (let event = 0; event < count - 1; event += step) {
         const to = Math.max(first, times[event]!);
         const part = lead + (1 - lead) * event / (count - 1) - done;

@@ -61,7 +61,7 @@ function ofStages(report: Concluded): Lead {
   const { shape, conclusion: { reason } } = best;
   const load = shape.kind === "batch" ? "" : ` at ${formatShape(shape)}`;
   const tooMuch = byLoad(stages).find((other) =>
-    isHeavier(other, best) && other.conclusion!.held === false
+    isHeavier(other, best) && other.conclusion!.reason !== null
   );
   const above = knee && (!tooMuch || tooMuch.index === knee.saturated_stage)
     ? saturation

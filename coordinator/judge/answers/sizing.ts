@@ -51,9 +51,9 @@ export function shownCapacity(report: Concluded): Capacity | string {
 }
 
 const BASES: Record<Capacity["kind"], string> = {
-  saturated: "at saturation",
+  saturated: "its very limit",
   within_thresholds: "within the thresholds",
-  kept_up: "with no queue building",
+  kept_up: "which it kept up",
 };
 
 /** What `target` requests a second need, if one copy of the deployment serves `capacity`. */
@@ -85,9 +85,8 @@ export function sizingOf(report: Concluded): Pick<Report, "sizing" | "no_sizing_
     ...size,
     stage: capacity.stage.index,
     at_most: capacity.isLowerBound && size.replicas > 1,
-    assumption: "Assumes that each replica is a copy of this deployment and serves " +
-      `${formatNumber(size.rate_per_replica)}/s, as here ${BASES[capacity.kind]}, with an even ` +
-      "spread and no headroom.",
+    assumption: "Assumes copies of this deployment, evenly loaded, each at " +
+      `${formatNumber(size.rate_per_replica)}/s (${BASES[capacity.kind]}).`,
   };
   return { sizing };
 }

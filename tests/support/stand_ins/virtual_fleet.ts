@@ -71,7 +71,7 @@ export interface VirtualFleetOptions {
   trace?: Pick<Trace, "at">;
   outageMs?: number;
   /** How the server answers: changes to an instant, one-token success. */
-  answer?(arrival: Arrival): { ms: number; failed?: boolean };
+  answer?(arrival: Arrival): { ms: number; failed?: boolean; tokens?: number };
 }
 
 const NO_ARRIVALS = new Transcript();
@@ -293,7 +293,7 @@ export class VirtualFleet {
         open: running.length + 1,
         outcome: null,
       };
-      const { ms, failed } = this.options.answer?.(arrival) ?? { ms: 10 };
+      const { ms, failed, tokens: outputTokens = 1 } = this.options.answer?.(arrival) ?? { ms: 10 };
       const startedAt = machine.now();
       const end = (outcome: Reply["outcome"]) => {
         cancel();
@@ -302,7 +302,9 @@ export class VirtualFleet {
         arrival.outcome = outcome;
         arrival.endedAt = this.time.now();
         const failure = outcome === "failed" ? FAILURE : null;
-        call.onReply(replyOf({ outcome, failure, startedAt, endedAt: machine.now() }));
+        call.onReply(
+          replyOf({ outcome, failure, outputTokens, startedAt, endedAt: machine.now() }),
+        );
       };
       const cancel = machine.at(startedAt + ms, () => end(failed ? "failed" : "succeeded"));
       endings.set(call, end);
