@@ -30,6 +30,10 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   ],
   "shared_prefix.yaml": [SHORT, ({ summary }) => summary.input_tokens!.min > 1050],
   "sharegpt.yaml": [SHORT, ({ summary }) => summary.prompts.reused === 1],
+  "sizing.yaml": [
+    ["--load.search={max: 8, stage_duration: 1.5}", "--thresholds=[ttft.p90 < 30s]"],
+    ({ search, stages }) => search!.value! >= 4 && stages[0]!.tokens_per_sec_per_gpu! > 0,
+  ],
   "stages.yaml": [SHORT, ({ summary }) => summary.requests.planned === 5 + 15],
   "sweep.yaml": [
     ["--load.sweep={num_requests: 160, timeout: 2, stage_duration: 1, num_stages: 2}"],

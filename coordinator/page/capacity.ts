@@ -1,7 +1,8 @@
+import { answerOf } from "../judge/answers/answer.ts";
 import type { Concluded } from "../judge/conclusions/conclusion.ts";
 import { goodputText } from "../judge/conclusions/findings.ts";
 import { formatNumber, formatShare } from "../report/numbers.ts";
-import type { Statistics } from "../report/results_schema.ts";
+import { ratesOf, type Statistics } from "../report/results_schema.ts";
 import type { Cost } from "../report/schema.ts";
 import { type Content, type Markup, markup } from "./markup.ts";
 import { percentile } from "./tables.ts";
@@ -10,12 +11,13 @@ const SO_FAR = { stage: null, title: "So far", detail: "" };
 
 function tilesOf(results: Statistics & { cost: Cost }): [label: string, value: Content][] {
   const { ttft, tpot, request_latency, good, cost } = results;
+  const rates = ratesOf(results);
   const pools = results.tokens.output === null;
   const all: Record<string, Content> = {
-    "Requests/s": formatNumber(results.requests_per_sec),
+    "Requests/s": formatNumber(rates.requests_per_sec),
     "Inputs/s": pools ? formatNumber(results.inputs_per_sec) : null,
-    "Input tokens/s": pools ? formatNumber(results.input_tokens_per_sec) : null,
-    "Output tokens/s": pools ? null : formatNumber(results.output_tokens_per_sec),
+    "Input tokens/s": pools ? formatNumber(rates.input_tokens_per_sec) : null,
+    "Output tokens/s": pools ? null : formatNumber(rates.output_tokens_per_sec),
     "TTFT p99": ttft && percentile(ttft, 99),
     "TPOT p50": tpot && percentile(tpot, 50),
     "Latency p99": percentile(request_latency, 99),
@@ -35,7 +37,6 @@ export function capacity(report: Concluded, live: boolean): Markup {
   const tiles = tilesOf(best ?? report.summary).map(([label, value]) =>
     markup`<div class="card"><dt>${label}</dt><dd>${value}</dd></div>`
   );
-  const sweep = report.sweep &&
-    ` The sweep found saturation at about ${formatNumber(report.sweep.saturation_rate)}/s.`;
+  const sweep = report.sweep && ` ${answerOf(report).sweep}`;
   return markup`<h2>${title}</h2><p class="note">${detail}${sweep}${scope}</p><dl class="tiles">${tiles}</dl>`;
 }

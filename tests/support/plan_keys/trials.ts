@@ -183,6 +183,8 @@ const TRIALS: Record<string, Trial> = {
       saturation_percentile: 1,
     }),
     ...below("load.search", { min_rate: 5, max_rate: 7, stage_duration: 0.5, tolerance: 0.2 }),
+    ...below("load.search", { min: 5, max: 7 }),
+    "load.search.over": { value: "concurrency_level", also: { "load.type": "concurrent" } },
     ...below("load.trace", { file: "other_trace.jsonl", speed: 2, time_unit: "us" }),
     "load.concurrency_level": 3,
     "load.request_timeout": 0.1,
