@@ -21,7 +21,8 @@ Deno.test("a search does not hold against the server what a leaving agent cancel
   await server.log.arrived(2);
   agents[0]!.signal("SIGTERM");
   const { report } = await coordinator.finished(4);
-  assert.deepEqual(report.search, { rate: null, failed_rate: null, ended_by: "stopped" });
+  const { rate, failed_rate, ended_by } = report.search!;
+  assert.deepEqual([rate, failed_rate, ended_by], [null, null, "stopped"]);
 });
 
 Deno.test("a sweep whose probe lost an agent doubts its saturation", async () => {

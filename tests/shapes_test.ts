@@ -180,9 +180,15 @@ Deno.test("a search brackets the highest rate that holds, and its misses are no 
   assert.deepEqual(report.stages.map(({ planned_rate }) => planned_rate), tried);
   const misses = (limited === -1 ? tried : tried.slice(0, -1)).filter((rate) => rate > 21);
   const rate = Math.max(...tried.filter((rate) => rate <= 21));
-  assert.deepEqual(report.search, {
+  const { failed_reason, ...found } = report.search!;
+  const failed_rate = ascending(misses)[0] ?? null;
+  assert.equal(/missed error_rate/.test(failed_reason ?? ""), failed_rate !== null);
+  assert.deepEqual(found, {
+    over: "rate",
+    value: rate,
+    failed_value: failed_rate,
     rate,
-    failed_rate: ascending(misses)[0] ?? null,
+    failed_rate,
     ended_by: limited === -1 ? "tolerance" : "client_limited",
   });
   assert.deepEqual(report.stages.map(({ judged }) => judged), tried.map((rate) => rate <= 21));

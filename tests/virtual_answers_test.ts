@@ -134,6 +134,17 @@ Deno.test("a list of rates shows the knee in words, and sizes a target by the sa
   assert.ok(renderSummary(report, { columns: 80, color: false }).split("\n").length < 24);
 });
 
+Deno.test("a region that saturates first limits the rate that is sized by", async () => {
+  const servers = [slotServer(ROOMY, () => 200), slotServer(2, () => 200)];
+  const plan = { fleet: { regions: { us: {}, eu: {} } }, report: SIZED };
+  const answer = (arrival: Arrival) => servers[Number(arrival.agent === "a1")]!(arrival);
+  const world = await worldOf(answer, plan, [{ region: "us" }, { region: "eu" }]);
+  await world.start(rate(40, 10), 120_000).finish(LONG_MS);
+  const { stages, sizing } = reportOf(world);
+  near(stages[0]!.steady!.requests_per_sec, 30, 0.3);
+  assert.equal(sizing!.rate_per_replica, 20);
+});
+
 Deno.test("with thresholds, only a load that met them sizes the target", async () => {
   const sized = (limit: string) =>
     run(forty(), { stages: rates(10, 25, 50) }, { thresholds: [`request_latency.p99 < ${limit}`] });

@@ -3,7 +3,7 @@ import { Random } from "../../shared/load/random.ts";
 import { Tally, widen } from "../../shared/metrics/tally.ts";
 import { type SampleOptions, sampleRun } from "../../tests/support/sample_run.ts";
 import { buildReport } from "../judge/build_report.ts";
-import type { SearchRecord } from "../results/record.ts";
+import type { Search } from "../results/answers/schema.ts";
 import { compareReports, type Comparison } from "./compare.ts";
 import { normalQuantile, studentQuantile } from "./confidence.ts";
 
@@ -54,7 +54,7 @@ function queuedRun(seed: number, utilisation: number) {
   return buildReport({ ...template, stages, timeline, agents: [] });
 }
 
-function sample(options: SampleOptions, search: SearchRecord | null = null) {
+function sample(options: SampleOptions, search: Search | null = null) {
   return buildReport({ ...sampleRun({ stages: 1, ...options }), search });
 }
 

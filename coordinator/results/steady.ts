@@ -135,7 +135,8 @@ export function steadyOf(
   // Tokens flow more evenly than replies of mixed lengths end. Where the successes are a fair sample
   // of the load, the tokens so give the better count of requests.
   const { sum: output } = tally.histograms.output_tokens;
-  const isFair = cancelled + pooled === 0 && shape.kind !== "trace" && !stage.overlaps;
+  const isOneKind = group.workload !== undefined || (stage.workloads?.size ?? 1) <= 1;
+  const isFair = isOneKind && cancelled + pooled === 0 && shape.kind !== "trace" && !stage.overlaps;
   const counted = rateOf("requests");
   const perSec = isFair && output > 0 ? rateOf("output") * succeeded / output : counted;
   return {

@@ -11,6 +11,7 @@ import { API_TRAITS } from "../../shared/plan/values/apis.ts";
 import { shownUrl } from "../../shared/plan/values/server_url.ts";
 import { fallbackName } from "../../shared/protocol/destination.ts";
 import type { PromptSample } from "../../shared/protocol/preparation.ts";
+import { rangeOf } from "../../shared/plan/values/search.ts";
 import { counted, printable } from "../../shared/text.ts";
 import { costsText } from "../report/media.ts";
 import { type DatasetReading, unsentSentences } from "../../shared/content/dataset_reading.ts";
@@ -87,6 +88,13 @@ function routeLines(routes: RunRecord["routes"], plan: Plan): Line[] {
     `${region} sends to ${routeText(home)}` +
     (fallback ? `, and falls back to ${fallbackName(plan, region)} at ${routeText(fallback)}` : ""),
   ]);
+}
+
+function searchLines({ load: { search } }: Plan): Line[] {
+  if (search === undefined) return [];
+  const { over, min, max } = rangeOf(search);
+  const range = `from ${formatNumber(min)} to ${formatNumber(max)}${SEARCH_WORDS[over].unit}`;
+  return [["Search", `${range}, in steps of ${formatSeconds(search.stage_duration)}`]];
 }
 
 function timingLines({ load }: Plan): Line[] {
@@ -242,6 +250,7 @@ export function renderCheck(record: RunRecord, checked: Checked, screen: Screen)
     ["Timestamps", timestampsText(agents.flatMap(({ readiness }) => readiness ?? []))],
     ...only ? setupLines(record) : [],
     ...timingLines(record.plan),
+    ...searchLines(record.plan),
     ...users ? [["Users", users] satisfies Line] : [],
     ...only ? dataLines(record, only) : [],
   ];

@@ -2,7 +2,7 @@ import stringWidth from "string-width";
 import { isIdle } from "../../shared/load/stage.ts";
 import { counted } from "../../shared/text.ts";
 import { ABSENT, formatNumber, formatShare } from "../report/numbers.ts";
-import type { Statistics } from "../report/results_schema.ts";
+import { ratesOf, type Statistics } from "../report/results_schema.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
 import { fit, paint, type Row, type Screen, table } from "./layout.ts";
 
@@ -20,7 +20,7 @@ function columnOf(stages: readonly ReportStage[], region: string, tail: Tail): s
     const results = Object.hasOwn(regions, region) ? regions[region] : undefined;
     if (!results?.requests.planned) return [ABSENT, "", ""];
     const errors = results.error_rate ? ` ${formatShare(results.error_rate)} err` : "";
-    return [`${formatNumber(results.requests_per_sec)}/s`, ` ${tail.of(results)}`, errors];
+    return [`${formatNumber(ratesOf(results).requests_per_sec)}/s`, ` ${tail.of(results)}`, errors];
   });
   const widths = [0, 1, 2].map((at) => Math.max(...all.map((parts) => parts[at]!.length)));
   return all.map((parts) => parts.map((part, at) => part.padStart(widths[at]!)).join(""));

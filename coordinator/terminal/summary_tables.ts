@@ -196,5 +196,6 @@ export function summaryTables(report: Concluded, screen: Screen): string[][] {
   }).filter(([mark]) => [...times, ...loads].some((line) => line.includes(` ${mark}`)))
     .map((note) => note.join(" "));
   if (notes.length > 0) loads.push(paint(screen, "dim", fit(notes.join("  "), screen.columns)));
-  return [times, loads, serverLatencies(report, screen)];
+  // The headings part the two tables, which leaves a line of the screen for the answer.
+  return [[...times, ...loads], serverLatencies(report, screen)];
 }

@@ -6,7 +6,7 @@ import { ratesOf } from "../../report/results_schema.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import { capacityOf } from "../conclusions/capacity.ts";
 import { type Concluded, concluded } from "../conclusions/conclusion.ts";
-import { byLoad, fastest, isHeavier, kneeOf, saturationText } from "../conclusions/knee.ts";
+import { byLoad, isHeavier, kneeOf, saturationText } from "../conclusions/knee.ts";
 import { type Capacity, shownCapacity } from "./sizing.ts";
 
 /** What a run found out, in whole sentences, for any view to lead with. */
@@ -76,14 +76,6 @@ function ofStages(report: Concluded): Lead {
   return { stage, headline: sentences.filter(Boolean).join(" ") };
 }
 
-/** Figures are still worth giving where a stage ran and proved no capacity. */
-function withFigures(lead: Lead, report: Concluded): Lead {
-  const most = fastest(byLoad(report.stages).filter(({ steady }) => steady));
-  if (lead.stage !== null || most === undefined || kneeOf(report) !== null) return lead;
-  const served = `At ${formatShape(most.shape)} it served ${throughputOf(most)}.`;
-  return { stage: most.index, headline: `${lead.headline} ${served}` };
-}
-
 function sizingText({ rate, replicas, gpus, hourly_cost, at_most, assumption }: Sizing): string {
   const needs = [
     counted(replicas, "replica"),
@@ -129,7 +121,7 @@ export function answerOf(stored: Report): Answer {
   const { sizing, no_sizing_reason: lack } = report;
   const capacity = shownCapacity(report);
   return {
-    ...report.search ? ofSearch(report) : withFigures(ofStages(report), report),
+    ...report.search ? ofSearch(report) : ofStages(report),
     capacity: typeof capacity === "string" ? null : capacity,
     sizing: sizing ? sizingText(sizing) : lack ? `Not sized, as ${lack}.` : null,
     sweep: sweepText(report),

@@ -17,6 +17,15 @@ export interface Capacity {
   readonly isLowerBound: boolean;
 }
 
+/** One part of an open loop may saturate while the rest keep up, and more load would not spare it. */
+function rateAtItsShares(stage: ReportStage): number {
+  const parts = Object.values(stage.regions);
+  const allowed = parts.flatMap(({ steady, requests: { planned } }) =>
+    steady ? steady.requests_per_sec * stage.requests.planned / planned : []
+  );
+  return Math.min(servedBy(stage), ...allowed);
+}
+
 /** The capacity that a run showed, or why it showed none, as a clause. */
 export function shownCapacity(report: Concluded): Capacity | string {
   const { stages, search, thresholds, conclusion: { capacity } } = report;
@@ -44,7 +53,9 @@ export function shownCapacity(report: Concluded): Capacity | string {
   );
   return {
     stage,
-    rate: steady.requests_per_sec,
+    rate: stage === peak && shape.kind === "rate"
+      ? rateAtItsShares(stage)
+      : steady.requests_per_sec,
     kind: thresholds.length > 0 ? "within_thresholds" : stage === peak ? "saturated" : "kept_up",
     isLowerBound: search ? isLowerBound(search) : stage !== peak && !wasExceeded,
   };
