@@ -23,6 +23,7 @@ import {
   formatShare,
 } from "../report/numbers.ts";
 import { roundTripOf } from "../report/routes.ts";
+import { SEARCH_WORDS } from "../results/answers/search.ts";
 import { timestampsText } from "../report/timestamps.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 import { plannedUsersText } from "../report/users.ts";
