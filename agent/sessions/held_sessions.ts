@@ -15,6 +15,7 @@ export interface Playable {
 }
 
 const SECOND_MS = 1000;
+const USED_BETWEEN_LOOKS = 1 / 16;
 
 /**
  * The sessions of a stage from their arrival until their start. The agent asks for those at the head
@@ -82,7 +83,7 @@ export class HeldSessions {
       dueWithin: schedule &&
         ((ms) => countBelow(queue.stripes, countDue(schedule, elapsedMs + ms))),
     });
-    this.#startsToLook = Math.ceil(wanted / 4);
+    this.#startsToLook = Math.ceil(wanted * USED_BETWEEN_LOOKS);
     const indices = lowestIndices(queue.stripes, wanted).filter((index) => !this.#held.has(index));
     for (const index of indices) this.#held.set(index, null);
     if (indices.length > 0) uplink.send({ type: "wants_sessions", stage: order.stage, indices });

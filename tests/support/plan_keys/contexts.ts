@@ -191,6 +191,11 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
     "api.response_format.type": "json_object",
     ...closed(36),
   }, { broker: ["us"] }],
+  ["conversations as sessions", {
+    "data.type": "conversation_replay",
+    "load.type": "trace_session_replay",
+    "load.stages": [{ concurrent_sessions: 2, num_sessions: 6 }],
+  }],
   ["a file, batch, one region", {
     "load.type": "batch",
     "load.concurrency_level": 2,

@@ -5,6 +5,7 @@ import { Agent } from "../../../agent/membership/agent.ts";
 import type { Job, Lane } from "../../../agent/membership/lane.ts";
 import type { Prompt } from "../../../agent/prompts/prompt_source.ts";
 import { Transcript } from "../../../agent/reply/transcript.ts";
+import { StageSessions } from "../../../agent/sessions/stage_sessions.ts";
 import { Fleet } from "../../../coordinator/fleet/fleet.ts";
 import type { Candidate } from "../../../coordinator/fleet/member.ts";
 import { Recruiter } from "../../../coordinator/fleet/recruiter.ts";
@@ -15,6 +16,7 @@ import type { StageLedger } from "../../../coordinator/fleet/ledger/stage_ledger
 import { RunState } from "../../../coordinator/results/run_state.ts";
 import type { StageFollower } from "../../../coordinator/run/stages/stage_driver.ts";
 import { dealConversations } from "../../../coordinator/run/supply/conversations.ts";
+import { SessionSupply } from "../../../coordinator/run/supply/session_supply.ts";
 import type { Bus } from "../../../shared/bus/bus.ts";
 import { sumOf } from "../../../shared/collections.ts";
 import type { Trace } from "../../../shared/content/trace.ts";
@@ -25,6 +27,7 @@ import { planSchema } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/mix/workloads.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
 import { outcomeOf } from "../rows.ts";
+import { corpusOf, type Graph } from "./virtual_sessions.ts";
 import { Machine, VirtualTime } from "./virtual_time.ts";
 
 // The product's own agents, pacing, leases and ledger, with a made-up network, server and clock.
@@ -55,6 +58,9 @@ export interface Arrival {
   adapter?: string | null;
   stage: number;
   index: number;
+  /** Of a session: its place in the corpus, and the call's in it. */
+  ordinal?: number;
+  call?: number;
   at: number;
   endedAt: number | null;
   /** Requests open at that moment on machines that were running, this one included. */
@@ -69,6 +75,8 @@ export interface VirtualFleetOptions {
   network?: Partial<Network>;
   prompt?: Prompt;
   trace?: Pick<Trace, "at">;
+  /** The corpus of every workload, for stages of sessions. */
+  graphs?: readonly Graph[] | undefined;
   outageMs?: number;
   /** How the server answers: changes to an instant, one-token success. */
   answer?(arrival: Arrival): { ms: number; failed?: boolean; tokens?: number };
@@ -127,7 +135,8 @@ export class VirtualFleet {
   readonly agents: VirtualAgent[] = [];
   readonly plan;
   readonly fleet: Fleet;
-  readonly workloads: Sharer[];
+  readonly workloads: (Sharer & { sessions?: SessionSupply | undefined })[];
+  readonly corpus;
   /** Of the first workload. */
   readonly shares: Shares;
   readonly state: RunState;
@@ -159,11 +168,20 @@ export class VirtualFleet {
       outageMs: options.outageMs,
       candidates: [...this.agents],
     });
+    const corpus = this.corpus = options.graphs && corpusOf(options.graphs);
+    if (corpus) this.time.links = 200;
     this.workloads = workloadsOf(this.plan).map(({ name, share, plan }) => ({
       workload: name ?? undefined,
       share,
       plan,
-      inputs: { trace: options.trace ?? null },
+      inputs: { trace: options.trace ?? null, sessions: corpus },
+      sessions: corpus && new SessionSupply({
+        fleet: this.fleet,
+        corpus,
+        plan,
+        state: { workload: name ?? undefined, activity: null },
+        onError: assert.ifError,
+      }),
       shares: new Shares(plan, this.fleet.members),
     }));
     this.shares = this.workloads[0]!.shares;
@@ -239,6 +257,14 @@ export class VirtualFleet {
     return scheduleOf(shape, { seed: this.plan.load.base_seed, stage: this.#stages, trace });
   }
 
+  /** Deals the first sessions of the next stage. */
+  prime(shape: StageShape) {
+    const { signal } = new AbortController();
+    const primed = dealParts(this.workloads, shape, this.#stages)
+      .map((part) => part.sessions?.prime(this.#stages, part, signal));
+    return this.time.until(Promise.all(primed), 120_000);
+  }
+
   start(
     shape: StageShape,
     drainMs = 2000,
@@ -250,13 +276,15 @@ export class VirtualFleet {
     const stage = this.#stages++;
     const runOffsetMs = startAt - (state.startAt ??= startAt);
     const terms = { stage, reportIndex: stage, shape, startAt, runOffsetMs, drainMs, pinsRows };
-    const books = new StageBooks(fleet, terms, dealParts(this.workloads, shape, stage), {
+    const parts = dealParts(this.workloads, shape, stage);
+    const books = new StageBooks(fleet, terms, parts, {
       onDelta(member, delta) {
         state.addDelta(member, delta);
         follower?.onDelta(member, delta);
       },
       onHandover() {},
     });
+    parts.forEach((part, at) => part.sessions?.follow(books.ledgers[at]!, part));
     const ledger = books.ledgers[0]!;
     const follower = follow?.(ledger);
     if (follower) fleet.observers.add(follower);
@@ -275,10 +303,10 @@ export class VirtualFleet {
     const endings = new Map<Call, (outcome: Reply["outcome"]) => void>();
     const cancelAll = (chosen = (_call: Call) => true) =>
       endings.forEach((end, call) => chosen(call) && end("cancelled"));
-    const places = new WeakMap<object, Pick<Arrival, "stage" | "index">>();
-    const promptFor = (stage: number, index: number) => {
+    const places = new WeakMap<object, Pick<Arrival, "stage" | "index" | "ordinal" | "call">>();
+    const promptFor = (stage: number, index: number, inSession = {}) => {
       const prompt = { ...this.options.prompt ?? PROMPT };
-      places.set(prompt, { stage, index });
+      places.set(prompt, { stage, index, ...inSession });
       return prompt;
     };
     const send = (call: Call) => {
@@ -342,8 +370,15 @@ export class VirtualFleet {
       lane.stages.refill();
       return Promise.resolve(null);
     };
+    const sessions = new StageSessions({
+      open: (_, { stage, index, ordinal }) =>
+        Promise.resolve({
+          prompt: (call) => promptFor(stage, index, { ordinal, call }),
+          replied() {},
+        }),
+    });
     return {
-      load: { plan, trace, recorders, prompts: { take }, target: { send, cancelAll } },
+      load: { plan, trace, recorders, sessions, prompts: { take }, target: { send, cancelAll } },
       answer: (method, params) => {
         if (method === "adopt_conversations") return adopt(params as { ids: number[] });
         if (method === "drop_conversations") {
@@ -352,6 +387,9 @@ export class VirtualFleet {
         }
         if (method === "batch_rows") return addBatch(params as { index: number }[]);
         if (method === "pin_rows") return pin(params as Params<"pin_rows">);
+        if (method === "pin_sessions") {
+          return sessions.pin(params as Params<"pin_sessions">).then(() => null);
+        }
         // A slow call, which the `load` call makes a blocking one.
         const ms = Number(params);
         return method === "load"

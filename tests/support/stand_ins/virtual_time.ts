@@ -7,6 +7,8 @@ interface Timer {
 
 /** Time that jumps from one timer to the next. */
 export class VirtualTime implements Clock {
+  /** The longest chain of promises that is followed in one step. */
+  links = 10;
   #now = 0;
   /** Latest first. */
   readonly #timers: Timer[] = [];
@@ -53,7 +55,7 @@ export class VirtualTime implements Clock {
       if (this.#now > limit) throw new Error(`still waiting after ${limitMs} virtual ms`);
       this.advance(50);
       // A chain of promises takes no time, so it must not be spread over many steps.
-      for (let link = 0; link < 10; link++) await null;
+      for (let link = 0; link < this.links; link++) await null;
     }
     return promise;
   }
