@@ -10,6 +10,7 @@ const SHORT = ["--duration=0.5"];
 
 /** For each example, the flags that shorten it and something that its report must show. */
 const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean]> = {
+  "agent_traces.yaml": [[], ({ summary }) => summary.tokens.input === 4 * 4087],
   "batch.yaml": [[], ({ batch }) => batch!.rows === 12],
   "bursts.yaml": [SHORT, ({ summary }) => summary.requests.planned === 2 * 12],
   "ci_gate.yaml": [SHORT, ({ thresholds }) => thresholds.length === 3],

@@ -19,7 +19,7 @@ async function linesOf(script: string, ...args: string[]) {
 
 /** Taken for the sake of inference-perf's configs, and always warned of. */
 const NEVER_APPLY =
-  /\.(total_count|trust_remote_code|worker_max_tcp_connections|use_server_output_tokens)$/;
+  /\.(total_count|trust_remote_code|worker_max_tcp_connections|use_server_output_tokens|predecessor_wait_timeout_sec|datagen_workers|weka_trace_replay\.(include_errors|override_tool_call_max_tokens|bad_tool_call_handling))$/;
 
 Deno.test("every plan key changes what a run does, or draws a word, in every context", async () => {
   // PLAN_KEYS=PATTERN runs the keys that match, each in all of the contexts.

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { EXIT, InputError } from "../../shared/errors.ts";
 import { exitCodeOf } from "../../shared/process/exit.ts";
+import { openSessions, sessionCorpus } from "./agent_sessions.ts";
 import type { Benchmark, Figure } from "./benchmark.ts";
 import { datasetRead } from "./dataset_read.ts";
 import { dayPage } from "./day_page.ts";
@@ -44,6 +45,8 @@ const BY_DEFAULT: readonly Benchmark[] = [
   openLoop,
   startUp,
   openStreams,
+  openSessions,
+  sessionCorpus,
   longRun,
   perRequestOutput,
   tlsLeaks,

@@ -3,7 +3,7 @@
 //   responder GAP_MS [CERT KEY]    sends a token every GAP_MS, or with 0 the whole reply at once
 //
 // It listens on two free loopback ports and prints them. The second speaks TLS, given a certificate.
-// Every word of a prompt is one token.
+// Every word of a prompt is one token. CONTEXT_TOKENS in the environment sets its context limit.
 // GET /counts tells how much it has served, and GET /timing how long it took.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -426,7 +426,8 @@ static void put_document(const char *path, const char *body) {
                percentile_ms(&ttfts, 0.5), percentile_ms(&ttfts, 0.99), percentile_ms(&gaps, 0.5),
                percentile_ms(&gaps, 0.99));
   } else {
-    put_format("{\"data\":[{\"id\":\"bench\",\"owned_by\":\"vllm\",\"max_model_len\":%d}]}", MAX_TOKENS);
+    put_format("{\"data\":[{\"id\":\"bench\",\"owned_by\":\"vllm\",\"max_model_len\":%d}]}",
+               getenv("CONTEXT_TOKENS") ? atoi(getenv("CONTEXT_TOKENS")) : MAX_TOKENS);
   }
 }
 

@@ -40,10 +40,15 @@ async function compile(): Promise<string> {
 let compiled: Promise<string> | undefined;
 
 /** With a gap of 0, each reply is sent whole and at once. */
-export async function startResponder(gapMs = 0, { secure = false } = {}): Promise<Responder> {
+export async function startResponder(
+  gapMs = 0,
+  { secure = false, contextTokens = 16_384 } = {},
+): Promise<Responder> {
   const tls = secure ? (await certificates()).server : null;
   const args = [String(gapMs), ...tls ? [tls.certFile, tls.keyFile] : []];
-  const child = new TestProcess(await (compiled ??= compile()), args);
+  const child = new TestProcess(await (compiled ??= compile()), args, {
+    env: { CONTEXT_TOKENS: String(contextTokens) },
+  });
   const [, port, tlsPort] = await child.waitFor(/port (\d+)\nport (\d+)\n/);
   const url = `http://127.0.0.1:${port}`;
   const counts = async (): Promise<Counts> => (await fetch(`${url}/counts`)).json();

@@ -88,3 +88,15 @@ export async function readCorpus(plan: Plan, env: Record<string, string> = {}) {
 export function graphOf({ calls }: Session): [parents: number[], pauseMs: number][] {
   return calls.map(({ parents, pauseMs }) => [parents.toSorted(), pauseMs]);
 }
+
+/** Two traces with an opening of two blocks, one of which leaves its block size and outputs open. */
+export function wekaTraces(tail: number): object[] {
+  const requests = (out?: number) => [
+    request(0, [1, 2, 3], 0, { in: 24 + tail, out }),
+    request(1.3, [1, 2, 3, 4], 0, { in: 32 + tail, out, think_time: 0.1 }),
+  ];
+  return [
+    wekaTrace("first", requests(4), { block_size: 8, system_tokens: 16 }),
+    wekaTrace("second", requests(), { block_size: null, system_tokens: 16 }),
+  ];
+}

@@ -36,6 +36,7 @@ export function planFor(url: string, changes: PlanText = {}): PlanText {
 
 /** What a stage that runs to its end must send, by arithmetic. Null where the server decides. */
 function sizeOf({ shape }: ReportStage) {
+  if ("sessions" in shape && shape.sessions) return null;
   if (shape.kind !== "rate") {
     return shape.kind === "concurrent" && shape.duration === null ? shape.num_requests : null;
   }

@@ -119,7 +119,7 @@ Deno.test("Bailian is in seconds and blocks of 16, and its other columns are nam
     "Bailian",
     [0, 1.5],
     16,
-    [],
+    ["trace_turns_timed"],
   ]);
   assert.deepEqual(trace.unused_columns, ["chat_id", "parent_chat_id", "type", "turn"]);
   assert.deepEqual((await read(jsonLines(BAILIAN.map(({ hash_ids: _, ...row }) => row)))).at, [

@@ -1,4 +1,5 @@
 import { isAbsolute } from "node:path";
+import { runsSessions } from "../../../shared/plan/load_section.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
 import { FRAMING_HEADER } from "../../../shared/plan/values/fields.ts";
 import { conversationCount, readsDataset, writesSystemField } from "../../../shared/plan/rules.ts";
@@ -135,8 +136,10 @@ export const REQUEST_SCOPES: readonly Scope[] = [
   },
   {
     keys: ["api.session_id_header_key", "api.session_token_header_key"],
-    rule: "only `conversation_replay`, a multi-turn `shared_prefix` and `requests` have sessions",
-    applies: (plan) => conversationCount(plan) > 0 || sendsRecorded(plan),
+    rule: "only stages of sessions, `conversation_replay`, a multi-turn `shared_prefix` and " +
+      "`requests` have sessions",
+    applies: (plan) =>
+      conversationCount(plan) > 0 || sendsRecorded(plan) || runsSessions(plan.load),
   },
   {
     keys: ["api.session_id_header_key", "api.session_token_header_key"],

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { COMMON_WORDS } from "../../../agent/prompts/words.ts";
 import type { World } from "./observe.ts";
 import { CONTEXT_LIMIT, SERVER, SIDE, TOKENIZER_FILES } from "./services.ts";
+import { wekaTraces } from "../block_traces.ts";
 
 // The plans in which each key is tried. Between them they hold every kind of data, load, API, metrics
 // and fleet, and each also fills in the sections of the other kinds.
@@ -58,6 +59,9 @@ export function writeInputs(folder: string) {
     "trace.jsonl": lines(trace(50, 50)),
     "other_trace.jsonl": lines(trace(80, 30)),
     "log.jsonl": lines(log()),
+    "weka.jsonl": lines(wekaTraces(1)),
+    "other_weka.jsonl": lines(wekaTraces(5)),
+    "wekas/traces.jsonl": lines(wekaTraces(3)),
     "corpus.txt": words(300, 0),
     "other_corpus.txt": words(300, 5),
     "first.pem": pem("first"),
@@ -68,6 +72,7 @@ export function writeInputs(folder: string) {
       token_uri: `${SIDE}/token`,
     }),
   };
+  Deno.mkdirSync(join(folder, "wekas"));
   for (const [name, text] of Object.entries(files)) {
     Deno.writeTextFileSync(join(folder, name), text);
   }
@@ -237,6 +242,16 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
     "server.api_key": "first-key",
     "load.search": { min_rate: 6, max_rate: 24, stage_duration: 1, tolerance: 0.5 },
     "thresholds": ["request_latency.p99 < 0.7s"],
+  }],
+  ["Weka traces, sessions", {
+    "data.type": "weka_trace_replay",
+    "data.weka_trace_replay": {
+      trace_files: ["weka.jsonl"],
+      default_block_size: 8,
+      default_max_tokens: 5,
+    },
+    "load.type": "trace_session_replay",
+    "load.stages": [{ concurrent_sessions: 2 }],
   }],
   ["rerank of a file's rows, concurrent", {
     "api.type": "rerank",

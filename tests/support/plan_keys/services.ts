@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { COMMON_WORDS } from "../../../agent/prompts/words.ts";
 import { pause } from "../../../shared/clock.ts";
+import { wekaTraces } from "../block_traces.ts";
 
 // What answers `fetch` in a trial: a slow vLLM that counts words as tokens, a Hub, and side services
 // that agree to anything. No socket is behind any of these addresses.
@@ -46,7 +47,8 @@ function tokensOf(body: Body) {
 }
 
 function hubFile(path: string) {
-  const text = TOKENIZER_FILES[path.split("/").at(-1)!];
+  const name = path.split("/").at(-1)!;
+  const text = name === "traces.jsonl" ? JSON.stringify(wekaTraces(1)) : TOKENIZER_FILES[name];
   const headers = { "x-repo-commit": "c".repeat(40), etag: `"${text?.length}"` };
   return text
     ? new Response(text, { headers })

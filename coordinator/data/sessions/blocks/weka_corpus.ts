@@ -18,14 +18,22 @@ import { type WekaAgent, wekaTraceOf } from "./weka_trace.ts";
 const HUB_FILE = "traces.jsonl";
 const LONGEST_ID = 200;
 
-/** What is done to requests that cannot be sent as recorded, by the warning's code. */
+/** What is done to requests that cannot be sent as recorded. */
 const CHANGES = {
-  trace_pauses_cut: "Pauses over 15 s are cut to that; to keep them, raise max_wait_ms and " +
-    "trace_idle_gap_cap_seconds",
-  trace_outputs_assumed: "Requests without an output length ask for default_max_tokens, and " +
-    "those with 0 for one token",
-  trace_blocks_uneven: "Requests whose hash_ids are not one for each whole block keep their " +
-    "length, and share only the blocks that they name; check the block size",
+  pause: {
+    code: "trace_pauses_cut",
+    what: "Pauses over 15 s are cut to that; to keep them, raise max_wait_ms and " +
+      "trace_idle_gap_cap_seconds",
+  },
+  output: {
+    code: "trace_outputs_assumed",
+    what: "Requests without an output length ask for default_max_tokens, and those with 0 for 1",
+  },
+  blocks: {
+    code: "trace_blocks_uneven",
+    what: "Requests whose hash_ids are not one for each whole block keep their length, and share " +
+      "only the blocks that they name; check the block size",
+  },
 };
 
 /** Makes sessions of traces, and keeps count of what it changes. */
@@ -66,9 +74,9 @@ class WekaSessions {
   }
 
   warnings(): Warning[] {
-    const changes = [...this.#changes].map(([code, { count, first }]) => ({
-      code,
-      message: `${CHANGES[code]}: ${counted(count, "request")}, the first in ${first}.`,
+    const changes = [...this.#changes].map(([change, { count, first }]) => ({
+      code: CHANGES[change].code,
+      message: `${CHANGES[change].what}: ${counted(count, "request")}, the first in ${first}.`,
     }));
     if (this.#unusedMappings.size === 0 || this.#keys.use_static_model) return changes;
     const message = `model_mapping names ${listed([...this.#unusedMappings])}, which no trace has.`;
@@ -93,7 +101,7 @@ class WekaSessions {
     const recorded = Math.round((keys.use_think_time_only ? thought : gap) * 1e6) / 1e3;
     const longest = Math.min(keys.max_wait_ms, 1000 * keys.trace_idle_gap_cap_seconds);
     // Any other limit is the user's own choice.
-    if (recorded > longest && longest === USUAL_MAX_WAIT_MS) this.#note("trace_pauses_cut", place);
+    if (recorded > longest && longest === USUAL_MAX_WAIT_MS) this.#note("pause", place);
     return Math.min(recorded, longest);
   }
 
@@ -101,9 +109,9 @@ class WekaSessions {
     const { inputTokens, outputTokens, ids, model } = request;
     const most = Math.ceil(inputTokens / blockTokens);
     if (ids.length > most || ids.length < Math.floor(inputTokens / blockTokens)) {
-      this.#note("trace_blocks_uneven", place);
+      this.#note("blocks", place);
     }
-    if (!outputTokens) this.#note("trace_outputs_assumed", place);
+    if (!outputTokens) this.#note("output", place);
     if (model !== undefined) this.#unusedMappings.delete(model);
     return {
       inputTokens,
@@ -113,8 +121,9 @@ class WekaSessions {
     };
   }
 
-  #note(code: keyof typeof CHANGES, place: string): void {
-    entryOf(this.#changes, code, () => ({ count: 0, first: printable(clip(place, 1000)) })).count++;
+  #note(change: keyof typeof CHANGES, place: string): void {
+    entryOf(this.#changes, change, () => ({ count: 0, first: printable(clip(place, 1000)) }))
+      .count++;
   }
 }
 
@@ -139,7 +148,7 @@ export const openWekaCorpus: CorpusOpener = async (plan, { hub, onProgress }) =>
     const notes = [
       outline.sessions >= most && `the first ${most}, as num_dataset_entries says`,
       reader.filtered > 0 && `without ${reader.filtered} that the filter leaves out`,
-      corpus.count > outline.sessions && `${outline.sessions} and their copies`,
+      corpus.count > outline.sessions && `repeated to make ${corpus.count}`,
     ].filter(Boolean);
     corpus.source = `Weka traces in ${reader.name}${notes.length ? ` (${notes.join("; ")})` : ""}`;
   });

@@ -1,0 +1,50 @@
+const SECTION = "data.weka_trace_replay";
+
+const FROM_HUB = { [`${SECTION}.trace_files`]: null, [`${SECTION}.hf_dataset_path`]: "org/first" };
+const PART_OF_HUB = { ...FROM_HUB, [`${SECTION}.hf_dataset_path`]: { path: "org/first" } };
+const STATIC = { [`${SECTION}.use_static_model`]: true, [`${SECTION}.static_model_name`]: "one" };
+
+const TRIALS = {
+  "trace_files": { value: ["other_weka.jsonl"] },
+  "trace_directory": { value: "wekas", also: { [`${SECTION}.trace_files`]: null } },
+  ...Object.fromEntries(["path", "revision", "name", "split", "data_files"].map((key) => [
+    `hf_dataset_path.${key}`,
+    {
+      value: key === "path" ? "org/second" : "other",
+      given: PART_OF_HUB,
+      fails: true,
+      in: "calls",
+    },
+  ])),
+  "num_dataset_entries": { value: 1, given: FROM_HUB },
+  "filter": { value: "id == 'second'" },
+  "skip_invalid_files": {
+    value: true,
+    given: { [`${SECTION}.trace_files`]: ["trace.jsonl", "weka.jsonl"] },
+    fails: true,
+  },
+  "use_static_model": { value: true, also: STATIC },
+  "static_model_name": { value: "other", given: STATIC },
+  "model_mapping": { value: { big: "other" } },
+  "default_max_tokens": { value: 9 },
+  "max_wait_ms": { value: 10 },
+  "trace_idle_gap_cap_seconds": { value: 0.01 },
+  "duplicate_sessions_target": { value: 3 },
+  "default_block_size": { value: 4 },
+  "bad_tool_call_handling": { value: "use_recorded" },
+  "predecessor_wait_timeout_sec": { value: 1 },
+  "datagen_workers": { value: 2 },
+};
+
+export const WEKA_TRIALS = {
+  ...Object.fromEntries(Object.entries(TRIALS).map(([key, it]) => [`${SECTION}.${key}`, it])),
+  "data.shared_prefix.turns_per_conversation": {
+    value: 2,
+    given: {
+      "data.type": "shared_prefix",
+      "data.shared_prefix.enable_multi_turn_chat": true,
+      "load.type": "trace_session_replay",
+      "load.stages": [{ concurrent_sessions: 1, num_sessions: 1 }],
+    },
+  },
+};
