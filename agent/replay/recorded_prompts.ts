@@ -8,7 +8,8 @@ import type { Calibration, PromptSample, RowOutcome } from "../../shared/protoco
 import { redact } from "../../shared/text.ts";
 import { APIS } from "../api/registry.ts";
 import type { RecordedBody } from "../api/target.ts";
-import type { Prompt, PromptContext, PromptSource, RowOptions } from "../prompts/prompt_source.ts";
+import type { Prompt, PromptContext, RowOptions } from "../prompts/prompt_source.ts";
+import type { SessionPrompts, SessionSource } from "../prompts/session_prompts.ts";
 import { excerptOf } from "../tokens/excerpt.ts";
 import { PieceCounter } from "../tokens/piece_counter.ts";
 import { runAtOnce, TimeSlicer } from "../tokens/time_slicer.ts";
@@ -16,6 +17,7 @@ import { RowLedger } from "../workloads/dataset/row_ledger.ts";
 import { RowStore } from "../workloads/dataset/row_store.ts";
 import { edited, planEdits } from "./edits.ts";
 import { piecesOf, RecordedWriter } from "./recorded_body.ts";
+import { RecordedSession } from "./recorded_session.ts";
 
 /** A recorded body is never fitted to a length, so there is nothing to learn of a server's counts. */
 export const NO_CALIBRATION: Calibration = {
@@ -43,6 +45,7 @@ class RecordedPrompt implements Prompt {
   readonly session: string | null;
   readonly inputs: number | undefined;
   readonly media: readonly MediaFacts[] | undefined;
+  turnNumber: number | undefined = undefined;
 
   constructor(
     readonly recorded: RecordedBody,
@@ -102,9 +105,11 @@ function rowOf({ line, rest }: HeldBody): Row {
 }
 
 /** One agent's part of a log of requests. */
-export class RecordedPrompts implements PromptSource {
+export class RecordedPrompts implements SessionSource {
   readonly #context: PromptContext;
   readonly #store = new RowStore<HeldBody>();
+  /** Where the prompts of sessions are in the log. */
+  readonly #lines = new WeakMap<Prompt, number>();
   readonly #slicer: TimeSlicer;
   readonly #counter: PieceCounter | null;
 
@@ -159,28 +164,49 @@ export class RecordedPrompts implements PromptSource {
   }
 
   samples(count: number): Promise<PromptSample[]> {
-    const { plan, server } = this.#context;
-    return this.#slicer.map(this.#store.rows.slice(0, count), ({ line, rest: prompt }) => {
-      const { api, limit } = prompt.recorded;
-      const writer = new RecordedWriter(
-        { ...plan, api: { ...plan.api, type: api } },
-        { ...server, ...server.shapes?.[api] },
-      );
-      const bytesOf = (prompt: RecordedPrompt): Uint8Array =>
-        writer.toBytes({ prompt, adapter: null, onReply(): void {} });
-      return {
-        excerpt: excerptOf(redact(decoder.decode(bytesOf(prompt.brief())), secretsOf(plan))),
-        inputTokens: prompt.inputTokens,
-        outputTokens: limit ?? 0,
-        serverTokens: null,
-        truncated: false,
-        recorded: { line, api, bytes: bytesOf(prompt).length },
-      };
-    });
+    return this.#slicer.map(this.#store.rows.slice(0, count), (body) => this.#sample(body));
   }
+
+  readonly sessions: SessionPrompts = {
+    open: (session, { name, pass }) => {
+      const bodies = new RecordedSession(session, name);
+      const prompt = (call: number): Prompt => {
+        const { line, rest } = heldBody(bodies.row(call), this.#context.plan);
+        const sent = new RecordedPrompt(rest.recorded, rest.maxBytes, pass > 0, rest.short);
+        sent.turnNumber = call + 1;
+        this.#lines.set(sent, line);
+        return sent;
+      };
+      return Promise.resolve({ prompt, replied(): void {} });
+    },
+  };
+
+  readonly sampleOf = (prompt: Prompt): Promise<PromptSample> =>
+    Promise.resolve(
+      this.#sample({ line: this.#lines.get(prompt)!, rest: prompt as RecordedPrompt }),
+    );
 
   countOutput(text: string): number | null {
     return this.#counter && runAtOnce(this.#counter.count(text));
+  }
+
+  #sample({ line, rest: prompt }: HeldBody): PromptSample {
+    const { plan, server } = this.#context;
+    const { api, limit } = prompt.recorded;
+    const writer = new RecordedWriter(
+      { ...plan, api: { ...plan.api, type: api } },
+      { ...server, ...server.shapes?.[api] },
+    );
+    const bytesOf = (prompt: RecordedPrompt): Uint8Array =>
+      writer.toBytes({ prompt, adapter: null, onReply(): void {} });
+    return {
+      excerpt: excerptOf(redact(decoder.decode(bytesOf(prompt.brief())), secretsOf(plan))),
+      inputTokens: prompt.inputTokens,
+      outputTokens: limit ?? 0,
+      serverTokens: null,
+      truncated: false,
+      recorded: { line, api, bytes: bytesOf(prompt).length },
+    };
   }
 
   /** In one go, so that calls end in their order. It costs less than parsing the call did. */

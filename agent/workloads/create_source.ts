@@ -228,6 +228,7 @@ export async function createPromptSource(
       sessions: sessionPromptsOf({
         context,
         workloadContext: workloadContextOf(context, calibration, data),
+        calibration,
         data,
         slicer,
         count,

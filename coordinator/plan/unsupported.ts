@@ -20,7 +20,6 @@ function within(defaults: Record<string, unknown>): (value: unknown) => boolean 
     Object.entries(value).every(([key, item]) => item === null || item === defaults[key]);
 }
 
-const SESSIONS = { remedy: "for multi-turn load, use data.type conversation_replay" };
 const GENERATED_AGENTS = {
   remedy: "replay agents with data.type weka_trace_replay, or use conversation_replay",
 };
@@ -28,7 +27,14 @@ const NO_RETRIES = "a retry would hide a failure from the report";
 
 /** inference-perf's keys that are not built. `*` stands for a list's index. */
 export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string, Unsupported>([
-  ["data.otel_trace_replay", SESSIONS],
+  ["data.otel_trace_replay.attribute_to_header_map", {
+    remedy: "api.session_id_header_key sends a header for each session, and api.headers fixed ones",
+    harmless: only({}),
+  }],
+  ["data.otel_trace_replay.attribute_to_label_map", {
+    remedy: "for results by attribute, give each of several workloads a filter on it",
+    harmless: only({}),
+  }],
   ["data.synthetic_agentic", GENERATED_AGENTS],
   ["load.stages.*.max_stage_duration", { remedy: "use duration" }],
   ["load.stages.*.stop_condition", { remedy: "use duration, or circuit_breakers" }],
@@ -55,7 +61,6 @@ export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string
 ]);
 
 const UNSUPPORTED_VALUES = new Map([
-  ["data.type=otel_trace_replay", SESSIONS.remedy],
   ["data.type=synthetic_agentic", GENERATED_AGENTS.remedy],
 ]);
 

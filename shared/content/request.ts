@@ -112,3 +112,9 @@ export function inlineData(url: string): { mime: string; base64: string } | null
   const found = /^data:([^;,]*)[^,]*;base64,/.exec(url);
   return found && { mime: found[1]!, base64: url.slice(found[0].length) };
 }
+
+/** What the model wrote: its text, and its calls' names and arguments. */
+export function replyText({ content, tool_calls = [] }: ChatMessage): string {
+  const calls = tool_calls.map((call) => `${call.function.name} ${call.function.arguments}`);
+  return [content, ...calls].filter(Boolean).join("\n");
+}

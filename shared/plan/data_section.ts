@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AGENT_TRACE_TYPES } from "./agent_traces/common_keys.ts";
+import { otelSection } from "./agent_traces/otel_section.ts";
 import { wekaSection } from "./agent_traces/weka_section.ts";
 import { multimodalSection, VISION_ARENA, visionArenaSection } from "./media_section.ts";
 import { type Distribution, distribution, fixedAt } from "./values/distribution_schema.ts";
@@ -154,6 +155,8 @@ export const dataSection = section({
     system: plainText.optional().describe("The column with a system prompt."),
     context: z.union([plainText, list(plainText)]).optional()
       .describe("A column, or a list of them, whose text goes before the prompt."),
+    session: plainText.optional()
+      .describe("The column that says which [session](recorded-sessions.md) a row belongs to."),
     tools: plainText.optional().describe("The column with the definitions of tools."),
     media: z.union([z.array(plainText), plainText, z.literal(false)]).optional().describe(
       "The column or columns with [images, audio or video](media.md#media-in-a-dataset), or `false` to send none.",
@@ -191,6 +194,8 @@ export const dataSection = section({
     .describe("Settings of type `conversation_replay`."),
   weka_trace_replay: wekaSection.optional()
     .describe("Settings of type [`weka_trace_replay`](agent-traces.md)."),
+  otel_trace_replay: otelSection.optional()
+    .describe("Settings of type [`otel_trace_replay`](recorded-sessions.md)."),
   visionarena: visionArenaSection.optional().describe("Settings of type `visionarena`."),
 });
 

@@ -1,6 +1,10 @@
 import { z } from "zod";
 import { blocksCommonSchema, blocksInputSchema } from "./blocks_input.ts";
-import { messagesCommonSchema, messagesInputSchema } from "./messages_input.ts";
+import {
+  messagesCommonSchema,
+  messagesInputSchema,
+  recordedInputSchema,
+} from "./messages_input.ts";
 import { scriptCommonSchema, scriptInputSchema } from "./script_input.ts";
 
 /** Far above any recorded session, and low enough that one fits in an agent's memory. */
@@ -13,7 +17,12 @@ const callSchema = z.object({
   pauseMs: z.number().nonnegative(),
   /** From 1. */
   turn: z.int().positive(),
-  input: z.discriminatedUnion("kind", [blocksInputSchema, messagesInputSchema, scriptInputSchema]),
+  input: z.discriminatedUnion("kind", [
+    blocksInputSchema,
+    messagesInputSchema,
+    scriptInputSchema,
+    recordedInputSchema,
+  ]),
 });
 
 export const sessionSchema = z.object({

@@ -9,7 +9,7 @@ import type { Meter } from "../../tokens/meter.ts";
 import { cutIds, OPENING_IDS } from "./token_ids.ts";
 import { countUpTo, shorten } from "./truncate.ts";
 
-const DEFAULT_OUTPUT_TOKENS = 128;
+export const DEFAULT_OUTPUT_TOKENS = 128;
 
 /** `reserved` tokens of the server's prompt limit are taken by what is sent with it. */
 export type RowToFit = Row & { readonly reserved?: number };

@@ -1,6 +1,11 @@
 import { isMap } from "../../../shared/collections.ts";
 import { readTurns } from "../../../shared/content/forms/read.ts";
-import { type ChatMessage, embeddedJson, type Fields } from "../../../shared/content/request.ts";
+import {
+  type ChatMessage,
+  embeddedJson,
+  type Fields,
+  replyText,
+} from "../../../shared/content/request.ts";
 import { BadRecord, fieldOf, isBlank, looseName, shown } from "../records/source_record.ts";
 import { type LeaveOut, REMEDY } from "./row_notes.ts";
 
@@ -67,14 +72,11 @@ function isReply({ role, type }: Fields): boolean {
   return role === "assistant" || type === "function_call";
 }
 
-/** What the model wrote: its text, and its calls' names and arguments. */
 function answerIn(later: Fields[]): string | undefined {
   const start = later.findIndex(isReply);
   if (start === -1) return undefined;
   const end = later.findIndex(({ type }, at) => at > start && type !== "function_call");
-  const { content, tool_calls = [] } = readTurns(later.slice(start, end < 0 ? undefined : end))[0]!;
-  const calls = tool_calls.map((call) => `${call.function.name} ${call.function.arguments}`);
-  return [content, ...calls].filter(Boolean).join("\n");
+  return replyText(readTurns(later.slice(start, end < 0 ? undefined : end))[0]!);
 }
 
 /** The first user turn, or all turns up to the last that awaits a reply; and that reply. */

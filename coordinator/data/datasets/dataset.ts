@@ -223,7 +223,7 @@ export class StreamedDataset implements Dataset {
   }
 }
 
-function sourceOf({ type, path, subset, split, visionarena }: Plan["data"]): DatasetSource {
+export function sourceOf({ type, path, subset, split, visionarena }: Plan["data"]): DatasetSource {
   if (type === "visionarena") {
     const { hf_dataset_name, hf_split, hf_data_files } = visionarena!;
     return {
@@ -238,6 +238,16 @@ function sourceOf({ type, path, subset, split, visionarena }: Plan["data"]): Dat
   return { path: usual.path, subset: subset ?? usual.subset, split };
 }
 
+export function recordOptionsOf(
+  { type, format, columns = {} }: Plan["data"],
+  mapper: RowMapper,
+  onEncoding?: OnEncoding,
+): RecordOptions {
+  const fallback = columns.prompt ? "csv" : type === "file" ? "text" : "jsonl";
+  const table = { ...mapper.table, lengthColumn: columns.output_tokens };
+  return { format, fallback, table, onEncoding };
+}
+
 /** Opens the plan's dataset. An InputError says why it cannot be used. */
 export async function openDataset(
   plan: Pick<Plan, "api" | "data" | "server" | "tokenizer">,
@@ -245,15 +255,13 @@ export async function openDataset(
   onEncoding?: OnEncoding,
   view?: RecordView,
 ): Promise<Dataset> {
-  const { type, format, columns = {}, visionarena } = plan.data;
+  const { type, visionarena } = plan.data;
   const { name, files } = await datasetFiles(
     sourceOf(plan.data),
     { token: plan.tokenizer.token, ...options },
   );
   const mapper = new RowMapper(plan, name);
-  const fallback = columns.prompt ? "csv" : type === "file" ? "text" : "jsonl";
-  const table = { ...mapper.table, lengthColumn: columns.output_tokens };
-  const entries = readEntries(files, mapper, { format, fallback, table, onEncoding }, view);
+  const entries = readEntries(files, mapper, recordOptionsOf(plan.data, mapper, onEncoding), view);
   const wanted = type === "visionarena" ? firstRows(entries, visionarena!.num_rows) : entries;
   const size = packingOf(plan);
   const dataset = new StreamedDataset(name, size ? packed(wanted, size) : wanted, options.signal);

@@ -54,7 +54,7 @@ type NamedColumns = NonNullable<Plan["data"]["columns"]>;
 
 /** Without those that the API has no use for. Their scopes warn of them. */
 function namedColumns({ api, data }: MappingPlan): NamedColumns {
-  const { answer, output_tokens, tools, query, ...common } = data.columns ?? {};
+  const { answer, output_tokens, tools, query, session: _, ...common } = data.columns ?? {};
   if (generates(api)) return { ...common, answer, output_tokens, tools };
   return api.type === "rerank" ? { ...common, query } : common;
 }

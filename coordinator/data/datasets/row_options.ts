@@ -45,7 +45,10 @@ function holdsOption(field: string, value: unknown): boolean {
 }
 
 /** Why the plan keeps a row's option from being sent, as a remedy; null if it does not. */
-function obstacleTo(option: Option, { api, server }: Pick<Plan, "api" | "server">): string | null {
+export function obstacleTo(
+  option: Option,
+  { api, server }: Pick<Plan, "api" | "server">,
+): string | null {
   if (!takesMessages(api)) return REMEDY.chat;
   // In Messages it is a part of the choice.
   const sentAs = option === "parallel_tool_calls" && api.type === "anthropic_messages"

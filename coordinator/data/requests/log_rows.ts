@@ -9,7 +9,7 @@ import { readRecords } from "../records/records.ts";
 import { BadRecord, looseName, type Records, type SourceRecord } from "../records/source_record.ts";
 import type { TableShape } from "../records/table_records.ts";
 import { bodyFacts, guessTokens, withPlanFields } from "./body_facts.ts";
-import { BODY_NAMES, loggedRequest } from "./logged_request.ts";
+import { BODY_NAMES, type LoggedRequest, loggedRequest } from "./logged_request.ts";
 
 const TABLE: TableShape = {
   isHeader: (cells) => cells.some((cell) => BODY_NAMES.includes(looseName(cell))),
@@ -32,21 +32,26 @@ export function logRecords({ data: { path, format } }: Plan, onEncoding?: OnEnco
   return readRecords(path!, { format, fallback: "jsonl", table: TABLE, onEncoding });
 }
 
-async function rowOf(record: SourceRecord, { api: preferred, server, data }: Plan): Promise<Row> {
+export async function recordedOf(request: LoggedRequest, { server }: Plan): Promise<Recorded> {
+  const { api, body, text, session } = request;
+  const sent = withPlanFields(body, server);
+  const recorded: Recorded = {
+    api,
+    session,
+    inputTokens: guessTokens(sent),
+    ...bodyFacts(sent, api),
+  };
+  const items = recordedMedia(sent);
+  if (items.length > 0 || text.includes("base64")) recorded.media = await factsOf(items);
+  return recorded;
+}
+
+async function rowOf(record: SourceRecord, plan: Plan): Promise<Row> {
   try {
-    const { api, body, text, session } = loggedRequest(record, preferred.type);
-    const sent = withPlanFields(body, server);
-    const recorded: Recorded = {
-      api,
-      session,
-      inputTokens: guessTokens(sent),
-      ...bodyFacts(sent, api),
-    };
-    const items = recordedMedia(sent);
-    if (items.length > 0 || text.includes("base64")) recorded.media = await factsOf(items);
-    return { line: record.line, prompt: text, recorded };
+    const request = loggedRequest(record, plan.api.type);
+    return { line: record.line, prompt: request.text, recorded: await recordedOf(request, plan) };
   } catch (error) {
-    throw error instanceof BadRecord ? fileError(data.path!, record.line, CHANGED) : error;
+    throw error instanceof BadRecord ? fileError(plan.data.path!, record.line, CHANGED) : error;
   }
 }
 

@@ -10,7 +10,7 @@ import type { TraceOptions } from "../traces/trace.ts";
 import { type ReadLog, readLog } from "./read_log.ts";
 
 /** The plan with the API of the log's first route. Only now can that be held against its other keys. */
-function planFor(given: Plan, routes: readonly LogRoute[]): Plan {
+export function planFor(given: Plan, routes: readonly LogRoute[]): Plan {
   const pooled = routes.find(({ api }) => !generates({ type: api }));
   const type = (given.load.type === "batch" && pooled || routes[0]!).api;
   const plan = withoutGeneration({ ...given, api: { ...given.api, type } });

@@ -134,7 +134,7 @@ class LogBuilder {
 }
 
 /** The JSON reader quotes what it stumbled on, which here may be a credential. */
-function withoutQuotation(error: unknown): unknown {
+export function withoutQuotation(error: unknown): unknown {
   if (!(error instanceof InputError)) return error;
   return new InputError(error.message.replace(/(not valid JSON)[ :].*/s, "$1."));
 }

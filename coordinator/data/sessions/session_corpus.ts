@@ -1,4 +1,6 @@
+import type { LogRoute } from "../../../shared/content/recorded.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import type { ToolUse } from "../../../shared/protocol/preparation.ts";
 import type { CorpusOutline } from "../../../shared/sessions/outline.ts";
 import type { Session } from "../../../shared/sessions/session.ts";
 import type { Warning } from "../../../shared/warning.ts";
@@ -14,6 +16,12 @@ export interface SessionCorpus {
   readonly source: string;
   readonly outline: CorpusOutline;
   readonly warnings: readonly Warning[];
+  /** The plan as it is to be run, where the data decides some of it. */
+  readonly plan?: Plan | undefined;
+  /** Set where its calls have tools. */
+  readonly toolUse?: ToolUse | undefined;
+  /** Set where its calls are the bodies of a log. */
+  readonly logRoutes?: readonly LogRoute[] | undefined;
   /** Any ordinal below `count`, in any order and more than once, but one call at a time. */
   read(ordinal: number): Promise<Session>;
   /** Warns of requests that are too long for the servers, or refuses them with an InputError. */

@@ -125,7 +125,7 @@ function nameOf(seconds: number): string {
 }
 
 /** Epochs from 2001 to 2100 in each unit, and the day numbers of spreadsheets up to then. */
-function epochOf(whole: number, mayBeDays: boolean): Unit | null {
+export function epochOf(whole: number, mayBeDays: boolean): Unit | null {
   const seconds = Object.values(TIME_UNITS)
     .find((unit) => whole * unit >= 1e9 - 1 && whole * unit < 4.1e9);
   if (seconds !== undefined) return [`${nameOf(seconds)} since 1970`, seconds];

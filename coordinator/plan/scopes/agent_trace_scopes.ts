@@ -1,6 +1,7 @@
 import { AGENT_TRACE_TYPES } from "../../../shared/plan/agent_traces/common_keys.ts";
 import { agentTraceKeys } from "../../../shared/plan/agent_traces/rules.ts";
 import { runsSessions } from "../../../shared/plan/load_section.ts";
+import { generates } from "../../../shared/plan/values/apis.ts";
 import { nowhere, type Scope } from "./scope.ts";
 
 function inEither(...names: string[]): string[] {
@@ -36,6 +37,17 @@ export const AGENT_TRACE_SCOPES: readonly Scope[] = [
     keys: inWeka("include_errors", "override_tool_call_max_tokens", "bad_tool_call_handling"),
     rule: "a Weka trace records no errors and no function calls",
     applies: nowhere,
+  },
+  {
+    keys: ["override_tool_call_max_tokens", "bad_tool_call_handling"]
+      .map((name) => `data.otel_trace_replay.${name}`),
+    rule: "under `disable_output_substitution`, no function call is forced or passed on",
+    applies: ({ data }) => !data.otel_trace_replay?.disable_output_substitution,
+  },
+  {
+    keys: ["data.columns.session"],
+    rule: "only stages of sessions gather a dataset's rows, and only for an API that replies",
+    applies: ({ api, load }) => runsSessions(load) && generates(api),
   },
   {
     keys: inWeka("datagen_workers"),

@@ -23,7 +23,8 @@ export const RUN_SCOPES: readonly Scope[] = [
     keys: ["load.salt"],
     rule: "a file's prompts are sent as written, unless `data.cache_bust` is set",
     applies: (plan) =>
-      !readsDataset(plan) || plan.data.cache_bust || plan.data.multimodal !== undefined ||
+      !(readsDataset(plan) || plan.data.type === "otel_trace_replay") || plan.data.cache_bust ||
+      plan.data.otel_trace_replay?.inject_random_session_id || plan.data.multimodal !== undefined ||
       plan.api.type === "rerank",
   },
   {

@@ -98,7 +98,7 @@ export async function readInputs(
   const places = await placesOf(traced, open, state);
   const rowsHaveOutputs = traced?.lacksOutputs ? false : dataset?.hasOutputs;
   const trace = traced?.trace ?? null;
-  const logRoutes = log?.reading.routes;
+  const logRoutes = log?.reading.routes ?? sessions?.logRoutes;
   return {
     plan,
     inputs: {

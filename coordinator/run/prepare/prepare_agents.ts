@@ -110,7 +110,10 @@ async function getReady(probed: ProbedWorkload, preparation: Preparation): Promi
   const [{ workload, plan, inputs, state, servers }, { fleet }] = [probed, preparation];
   const maxLength = await loadTexts(probed, preparation);
   state.activity = "Calibrating prompts against the server";
-  const { contextLimit } = await servers.calibrate(maxLength, inputs.dataset?.toolUse);
+  const { contextLimit } = await servers.calibrate(
+    maxLength,
+    (inputs.dataset ?? inputs.sessions)?.toolUse,
+  );
   state.warn(...raisedLimitWarnings(plan, contextLimit));
   state.warn(...inputs.sessions?.checkFit?.(contextLimit) ?? []);
   await withEach(fleet.active, async (member) => {

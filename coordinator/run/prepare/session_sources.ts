@@ -2,6 +2,9 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { openScriptCorpus } from "../../data/sessions/blocks/script_corpus.ts";
 import { openTraceSessions } from "../../data/sessions/blocks/trace_sessions.ts";
 import { openWekaCorpus } from "../../data/sessions/blocks/weka_corpus.ts";
+import { openOtelTraces } from "../../data/sessions/otel/otel_corpus.ts";
+import { openDatasetSessions } from "../../data/sessions/rows/dataset_corpus.ts";
+import { openLogSessions } from "../../data/sessions/rows/log_corpus.ts";
 import type {
   CorpusOpener,
   CorpusOptions,
@@ -13,7 +16,14 @@ import { runsSessions } from "../../../shared/plan/load_section.ts";
 import { counted } from "../../../shared/text.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 
-const OPENERS: readonly CorpusOpener[] = [openWekaCorpus, openScriptCorpus, openTraceSessions];
+const OPENERS: readonly CorpusOpener[] = [
+  openWekaCorpus,
+  openScriptCorpus,
+  openTraceSessions,
+  openOtelTraces,
+  openLogSessions,
+  openDatasetSessions,
+];
 
 /** Null where the data holds no sessions, so that each of its requests is a session by itself. */
 export async function openSessionCorpus(
@@ -76,7 +86,7 @@ export async function readPlanSessions(
       "session by itself.";
     state.warn({ code: "no_sessions", message });
   }
-  const plan = withSessionCounts(given, isMixed ? null : sessions);
+  const plan = withSessionCounts(sessions?.plan ?? given, isMixed ? null : sessions);
   state.revisePlan(plan);
   return { plan, sessions };
 }

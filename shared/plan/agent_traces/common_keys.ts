@@ -16,7 +16,7 @@ import {
 import { marked } from "../values/marks.ts";
 
 /** Each has its keys in the section of its name. */
-export const AGENT_TRACE_TYPES = ["weka_trace_replay"] as const;
+export const AGENT_TRACE_TYPES = ["weka_trace_replay", "otel_trace_replay"] as const;
 
 export const USUAL_MAX_WAIT_MS = 15_000;
 

@@ -1,0 +1,68 @@
+import { type ChatMessage, prefixed } from "../../../shared/content/request.ts";
+import type {
+  Entry,
+  Extent,
+  MessagesCommon,
+  MessagesInput,
+} from "../../../shared/sessions/messages_input.ts";
+import type { Session } from "../../../shared/sessions/session.ts";
+
+/** Words that make one playing of a session differ from every other. */
+export interface Opening {
+  readonly text: string;
+  /** It comes after the system prompt, which real sessions share. */
+  readonly keepsSystem: boolean;
+}
+
+function later(one: Extent, other: Extent): Extent {
+  return (one[0] - other[0] || one[1] - other[1]) >= 0 ? one : other;
+}
+
+/** Spells out the prompts that a session holds as additions to each other. */
+export class CallTexts {
+  readonly common: MessagesCommon;
+
+  constructor(readonly session: Session, readonly opening: Opening | null) {
+    this.common = session.common as MessagesCommon;
+  }
+
+  input(call: number): MessagesInput {
+    return this.session.calls[call]!.input as MessagesInput;
+  }
+
+  /** The positions of a call's messages among the entries. */
+  numbers(call: number): number[] {
+    const runs: number[][] = [];
+    let wanted = Infinity;
+    for (let at: number | undefined = call; at !== undefined;) {
+      const { keeps, adds }: MessagesInput = this.input(at);
+      const kept = keeps?.messages ?? 0;
+      runs.push(adds.slice(0, wanted - kept));
+      [at, wanted] = [keeps?.call, kept];
+    }
+    return runs.reverse().flat();
+  }
+
+  entries(numbers: readonly number[]): Entry[] {
+    return numbers.map((number) => this.common.entries[number]!);
+  }
+
+  /** Which of these messages takes the opening; -1 for none. */
+  openingAt(messages: readonly ChatMessage[]): number {
+    if (this.opening === null) return -1;
+    return this.opening.keepsSystem
+      ? Math.max(0, messages.findIndex(({ role }) => role !== "system"))
+      : 0;
+  }
+
+  opened(messages: readonly ChatMessage[]): readonly ChatMessage[] {
+    const at = this.openingAt(messages);
+    return at < 0 ? messages : messages.with(at, prefixed(messages[at]!, this.opening!.text));
+  }
+
+  /** How much of a call has been sent before. An earlier playing has sent all before the opening. */
+  seen(call: number, messages: readonly ChatMessage[]): Extent {
+    const { seenHere, seenBefore } = this.input(call);
+    return later(seenHere, this.opening ? [this.openingAt(messages), 0] : seenBefore);
+  }
+}
