@@ -37,6 +37,7 @@ export class LiveStages implements Users {
   }
 
   begin(order: StageOrder, load: PreparedLoad): void {
+    load.prompts.followEarlier?.(order.stage, order.earlierRequests ?? 0);
     this.#stages.push(new StageRun(order, load, this.#uplink, this));
   }
 

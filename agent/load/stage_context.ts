@@ -22,7 +22,9 @@ export const RETRY_MS = 10;
 export interface PreparedLoad {
   readonly plan: Plan;
   readonly trace: Pick<Trace, "at"> | null;
-  readonly prompts: Pick<PromptSource, "take" | "spare"> & Partial<Pick<PromptSource, "generate">>;
+  readonly prompts:
+    & Pick<PromptSource, "take" | "spare">
+    & Partial<Pick<PromptSource, "generate" | "followEarlier">>;
   readonly target: Pick<Target, "send" | "cancelAll">;
   readonly recorders: Pick<Recorders, "open">;
   readonly sessions?: { workFor(host: WorkHost): Work } | undefined;

@@ -22,6 +22,7 @@ import { GroupTallies } from "./group_tallies.ts";
 import { Moments } from "./moments.ts";
 import { batchResult, type Finished, requestRecord } from "./records.ts";
 import { recordMs, Sampler, type Sent } from "./sample.ts";
+import { recordSessionSizes } from "./session_samples.ts";
 import { recordAbandoned, recordFailedUser } from "./user_counts.ts";
 
 const LAG_SAMPLE_MS = 10;
@@ -200,8 +201,10 @@ export class Recorder {
   }
 
   sessionEnded(adapter: string | null, record: SessionRecord, cut: SessionCut | null): void {
-    const { counters, histograms } = this.#tallies.of(adapter, null);
+    const tally = this.#tallies.of(adapter, null);
+    const { counters, histograms } = tally;
     const { outcome, startMs, endMs } = record;
+    recordSessionSizes(tally, record);
     counters[SESSION_COUNTERS[outcome]]++;
     if (outcome === "succeeded") recordMs(histograms.session_duration, endMs - startMs);
     if (outcome === "cancelled" && cut !== null) counters[cut]++;

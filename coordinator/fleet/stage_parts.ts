@@ -22,8 +22,8 @@ export interface Deal {
   readonly shape: StageShape;
   readonly schedule: Schedule | null;
   readonly grants: ReadonlyMap<Member, Grant>;
-  /** What the orders of a stage of sessions say besides. */
-  readonly extras?: Pick<StageOrder, "pinsRows" | "mostInFlight">;
+  /** What its orders say besides. */
+  readonly extras?: Pick<StageOrder, "pinsRows" | "mostInFlight" | "earlierRequests">;
 }
 
 export type Part<Workload extends Sharer = Sharer> = Workload & Deal;

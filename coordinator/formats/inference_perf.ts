@@ -15,7 +15,11 @@ type Percents = readonly number[];
 
 const MAX_ADAPTER_NAME = 80;
 
-function spread(histogram: Histogram | null, scale: number, percents: Percents): Json | null {
+export function spread(
+  histogram: Histogram | null,
+  scale: number,
+  percents: Percents,
+): Json | null {
   if (histogram === null || histogram.count === 0) return null;
   const percentiles = histogram.percentiles(percents).map((value, at) => [
     percents[at] === 50 ? "median" : `p${percents[at]}`,
@@ -29,7 +33,11 @@ function spread(histogram: Histogram | null, scale: number, percents: Percents):
   };
 }
 
-function spreadOf(results: ReportResults, metric: MetricName, percents: Percents): Json | null {
+export function spreadOf(
+  results: ReportResults,
+  metric: MetricName,
+  percents: Percents,
+): Json | null {
   return spread(histogramOf(results, metric), scaleOf(metric), percents);
 }
 

@@ -16,6 +16,7 @@ const METRICS = [
   "input_tokens",
   "output_tokens",
 ] as const;
+const FATES = ["planned", "succeeded", "failed", "cancelled", "unsent", "lost"] as const;
 const TIMES = ["ttft", "tpot"] as const;
 const STATS = ["mean", "p50", "p90", "p95", "p99", "max"] as const;
 
@@ -36,6 +37,14 @@ function plannedRateOf({ scope, stage, results }: Scope): number | null {
   if (rate === null || scope === "stage") return rate;
   if (scope !== "region") return null;
   return rate && ratio(rate * results.requests.planned, stage!.requests.planned);
+}
+
+function sessionCells({ sessions, session_duration = null }: Statistics): Record<string, Cell> {
+  return {
+    ...Object.fromEntries(FATES.map((fate) => [`sessions_${fate}`, sessions?.[fate] ?? null])),
+    skipped_requests: sessions?.skipped_requests ?? null,
+    ...statsOf({ session_duration }, ["session_duration"]),
+  };
 }
 
 function rowOf(report: Report, part: Scope): Record<string, Cell> {
@@ -69,6 +78,7 @@ function rowOf(report: Report, part: Scope): Record<string, Cell> {
     inputs_per_sec: results.inputs_per_sec ?? null,
     cache_hit_rate: results.cache_hit_rate ?? null,
     ideal_cache_hit_rate: results.ideal_cache_hit_rate ?? null,
+    ...report.stages.some(({ sessions }) => sessions) && sessionCells(results),
   };
 }
 

@@ -14,6 +14,7 @@ import { datasetSection } from "./dataset.ts";
 import { mediaSection } from "./media.ts";
 import { stagesByRegion } from "./regions.ts";
 import { exemplarSection, replicaSection } from "./replicas.ts";
+import { sessionSection } from "./sessions.ts";
 import { percentileCharts, throughputCharts } from "./stage_charts.ts";
 import {
   agentTable,
@@ -135,6 +136,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
       curves,
     ),
     distributions: curves.length > 0 && distributionTable(report),
+    sessions: sessionSection(report, live),
     cache: cacheSection(report),
     media: mediaSection(report),
     timeline: chartSection(

@@ -50,7 +50,7 @@ Deno.test("all problems come at once, with line, key and remedy", () => {
 Deno.test("what is not built is refused by name, unless it asks for nothing", () => {
   const refused = [
     "data: {type: synthetic_agentic}",
-    "report: {session_lifecycle: {per_session: true}}",
+    "report: {request_lifecycle: {per_request_fields: {response: false}}}",
   ].map((line) => BASE + line);
   refused.push(
     BASE.replace("base_seed: 1", "request_retries: 2"),
@@ -61,7 +61,7 @@ Deno.test("what is not built is refused by name, unless it asks for nothing", ()
     assert.match(problems(text).join("\n"), /^plan.yaml:\d: .* not supported: .*$/);
   }
   const harmless = BASE.replace("base_seed: 1", "base_seed: 1\n  request_retries: 0") +
-    "data: {multimodal: null}\nreport: {session_lifecycle: {summary: true, per_session: false}}";
+    "data: {multimodal: null}\nreport: {request_lifecycle: {per_request_fields: {response: true}}}";
   assert.deepEqual(parse(harmless), parse(BASE));
 });
 

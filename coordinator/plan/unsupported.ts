@@ -40,10 +40,6 @@ export const UNSUPPORTED_KEYS: ReadonlyMap<string, Unsupported> = new Map<string
   ["load.stages.*.stop_condition", { remedy: "use duration, or circuit_breakers" }],
   ["load.request_retries", { remedy: NO_RETRIES, harmless: only(0) }],
   ["load.request_retry_backoff_sec", { remedy: NO_RETRIES, harmless: only(0.5) }],
-  ["report.session_lifecycle", {
-    remedy: "there are no session reports",
-    harmless: within({ summary: true, per_stage: true, per_session: false }),
-  }],
   ["report.request_lifecycle.per_request_fields", {
     remedy: "every record has the same fields",
     harmless: within({

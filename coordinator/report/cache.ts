@@ -3,6 +3,7 @@ import { sumOf } from "../../shared/collections.ts";
 import { type Axis, type Bin, BIN_ENDS } from "../../shared/metrics/bins.ts";
 import type { CacheCounters } from "../../shared/metrics/cache_counts.ts";
 import type { Tally } from "../../shared/metrics/tally.ts";
+import { workloadsOf } from "../../shared/plan/mix/workloads.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import { counted } from "../../shared/text.ts";
 import { describe } from "./distribution.ts";
@@ -97,7 +98,7 @@ export function cacheText(results: Statistics): string | null {
 export function turnsText({ plan }: Report, { by_turn = [] }: ReportResults): string | null {
   const [first, last] = [by_turn[0], by_turn.at(-1)];
   if (first === undefined || last === undefined) return null;
-  const conversations = conversationCount(plan);
+  const conversations = sumOf(workloadsOf(plan), (workload) => conversationCount(workload.plan));
   const turns = counted(sumOf(by_turn, ({ count }) => count), "turn");
   const ends = [...new Set([first, last])].map((bin) =>
     `turn ${binName(bin)}: ${formatNumber(bin.mean_input_tokens)} tokens in` +

@@ -4,6 +4,7 @@ import {
   type DistributionName,
   MEDIA_METRICS,
   NO_TPOT,
+  SESSION_METRICS,
   USAGE_PARTS,
   USUAL_DISTRIBUTIONS,
 } from "../../shared/metrics/catalog.ts";
@@ -83,7 +84,7 @@ export const statisticsSchema = scalarsSchema.extend({
   // A report may be older than a metric.
   ...tabulate(USUAL_DISTRIBUTIONS, () => distribution.default(null)),
   ...tabulate(MEDIA_METRICS, () => distribution.optional()),
-  /** These four are present only where stages count sessions. */
+  /** These two, and the distributions of sessions, are present only where stages count sessions. */
   sessions: requestsSchema.omit({ abandoned: true }).extend({
     /** Calls that never fell due because one before them failed. They are not among `requests`. */
     skipped_requests: count,
@@ -98,8 +99,7 @@ export const statisticsSchema = scalarsSchema.extend({
     late: count,
     reused: count,
   }).optional(),
-  session_duration: distribution.optional(),
-  cut_session_age: distribution.optional(),
+  ...tabulate(SESSION_METRICS, () => distribution.optional()),
   tokens: z.object({
     /** Totals over successes. */
     input: count,

@@ -4,6 +4,7 @@ import {
   MEDIA_METRICS,
   metricNamed,
   NO_TPOT,
+  SESSION_METRICS,
   USAGE_PARTS,
   USUAL_DISTRIBUTIONS,
 } from "../../shared/metrics/catalog.ts";
@@ -174,7 +175,7 @@ function sessionsOf({ requests: { sessions }, tally }: Results): Partial<Statist
       late: counters.sessions_late,
       reused: counters.sessions_reused,
     },
-    ...distributionsOf(tally, ["session_duration", "cut_session_age"]),
+    ...distributionsOf(tally, SESSION_METRICS),
   };
 }
 

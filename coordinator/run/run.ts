@@ -4,9 +4,11 @@ import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
 import { missingSalt } from "../../shared/plan/salt.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
+import { runsSessions } from "../../shared/plan/load_section.ts";
 import { ServerClient } from "../../shared/tls/server_client.ts";
 import type { Connect } from "../fleet/connection.ts";
 import { RequestLog } from "../formats/request_log.ts";
+import { SessionLog } from "../formats/session_files.ts";
 import type { Fetch } from "../io/http_call.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { amended } from "../plan/ignored_keys.ts";
@@ -141,12 +143,26 @@ export class Run {
     const requestLog = this.#plan.report.request_lifecycle.per_request
       ? new RequestLog(folder)
       : null;
-    resources.defer(() => state.warn(...[requestLog?.close() ?? []].flat()));
+    const { report, load } = this.#plan;
+    const sessionLog = report.session_lifecycle?.per_session && runsSessions(load)
+      ? new SessionLog(folder)
+      : null;
+    for (const log of [requestLog, sessionLog]) {
+      resources.defer(() => state.warn(...[log?.close() ?? []].flat()));
+    }
     const checkpoints = setInterval(() => this.#checkpoint(folder), CHECKPOINT_POLL_MS);
     resources.defer(() => clearInterval(checkpoints));
     const end = (ending: Ending, reason?: Error): void => this.#end(ending, reason);
     if (!prepared.isLocal) admitJoiners(prepared, state);
-    const driver = new StageDriver({ prepared, state, signal, requestLog, serverMetrics, end });
+    const driver = new StageDriver({
+      prepared,
+      state,
+      signal,
+      requestLog,
+      sessionLog,
+      serverMetrics,
+      end,
+    });
     await runLoad({ prepared, driver, state, folder, onError });
     await driver.lookBack();
     end({ kind: "completed" });

@@ -6,7 +6,7 @@ import { storageSection } from "../../shared/plan/result_sections.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
 import { changesOf } from "../formats/report_file.ts";
-import { REQUEST_LOG_NAMES } from "../formats/request_log.ts";
+import { LOG_NAMES } from "../formats/record_log.ts";
 import { fileError } from "../io/text_file.ts";
 import type { Report } from "../report/schema.ts";
 import { locateReport, readReport, type ReportLocation } from "../store/read.ts";
@@ -17,7 +17,7 @@ async function filesOf(
   { file, folder, prefix }: ReportLocation,
   report: Report,
 ): Promise<string[]> {
-  const logs: string[] = Object.values(REQUEST_LOG_NAMES);
+  const logs: string[] = Object.values(LOG_NAMES);
   const named = [file, changesOf(file), report.batch?.file ?? file].map((path) => basename(path));
   return (await readdir(folder)).sort().filter((name) => {
     const bare = name.slice(prefix.length);

@@ -6,7 +6,7 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
 import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { REQUEST_LOG_NAMES } from "../formats/request_log.ts";
+import { LOG_NAMES } from "../formats/record_log.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
 import { compactTime } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
@@ -21,7 +21,7 @@ const OWN_NAMES: readonly string[] = [
   REPORT_NAME,
   CHECKPOINT_NAME,
   BATCH_NAME,
-  ...Object.values(REQUEST_LOG_NAMES),
+  ...Object.values(LOG_NAMES),
 ];
 
 /** A folder that one run alone writes its report to. */

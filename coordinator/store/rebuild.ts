@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { repairRequestLog } from "../formats/request_log.ts";
+import { repairLogs } from "../formats/record_log.ts";
 import { fileError } from "../io/text_file.ts";
 import type { Report } from "../report/schema.ts";
 import { removeCheckpoint } from "./checkpoint.ts";
@@ -31,7 +31,7 @@ export async function rebuildReport(path: string): Promise<Rebuilt> {
     const report = await readReport(file);
     const files: string[] = [];
     if (isCheckpoint) {
-      files.push(pathOf(REPORT_NAME), ...repairRequestLog(pathOf));
+      files.push(pathOf(REPORT_NAME), ...repairLogs(pathOf));
       await writeReport(pathOf(REPORT_NAME), report);
       await removeCheckpoint(pathOf(CHECKPOINT_NAME));
     }

@@ -4,6 +4,7 @@ import { answerOf } from "../judge/answers/answer.ts";
 import { errorCauses } from "../judge/answers/errors.ts";
 import { type Concluded, concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
 import { goodputText, requestsFinding, thresholdFindings } from "../judge/conclusions/findings.ts";
+import { sessionsText } from "../judge/conclusions/session_findings.ts";
 import { cacheText, turnsText } from "../report/cache.ts";
 import { mediaText } from "../report/media.ts";
 import { formatDuration, formatNumber, formatShape, formatShare } from "../report/numbers.ts";
@@ -105,6 +106,7 @@ function findings(report: Concluded): Line[] {
   const unknown = good?.unknown ? `; ${formatNumber(good.unknown)} more could not be judged` : "";
   const at = step ? `, at ${formatShape(step.shape)}` : "";
   const all: Record<string, string | null> = {
+    Sessions: sessionsText(report.summary),
     Turns: turnsText(report, report.summary),
     Cache: cacheText(report.summary),
     Media: mediaText(report.summary),

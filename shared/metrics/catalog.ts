@@ -117,6 +117,15 @@ export const METRICS = {
   session_duration: { unit: "seconds", ofSessions: true },
   /** How long sessions had lasted when their stage's time ended them. */
   cut_session_age: { unit: "seconds", internal: "health", ofSessions: true },
+  /** The same as `session_duration`, with the failed ones. The rest are of every session that ended. */
+  completed_session_duration: { unit: "seconds", internal: "detail", ofSessions: true },
+  session_calls: { unit: "count", internal: "detail", ofSessions: true },
+  session_calls_succeeded: { unit: "count", internal: "detail", ofSessions: true },
+  session_calls_cancelled: { unit: "count", internal: "detail", ofSessions: true },
+  session_input_tokens: { unit: "tokens", internal: "detail", ofSessions: true },
+  session_output_tokens: { unit: "tokens", internal: "detail", ofSessions: true },
+  session_cached_tokens: { unit: "tokens", internal: "detail", ofSessions: true },
+  session_hit_rate: { unit: "ratio", internal: "detail", ofSessions: true },
   connect_time: { unit: "seconds" },
   tls_time: { unit: "seconds" },
   failed_latency: { unit: "seconds", internal: "detail" },
@@ -179,6 +188,7 @@ function namesWhere<Found extends Name>(holds: (metric: Metric) => unknown): rea
 
 export const DISTRIBUTIONS = namesWhere<DistributionName>((it) => !it.goalOnly);
 export const MEDIA_METRICS = namesWhere<NameWith<"media">>((it) => it.media);
+export const SESSION_METRICS = namesWhere<NameWith<"ofSessions">>((it) => it.ofSessions);
 /** Those that every report has. */
 export const USUAL_DISTRIBUTIONS = namesWhere<
   Exclude<DistributionName, NameWith<"media" | "ofSessions">>

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { SESSION_METRICS } from "./catalog.ts";
 
 /** What results can be split by. */
 export const DIMENSIONS = ["region", "workload", "adapter", "replica"] as const;
@@ -33,8 +34,7 @@ export const TIMED_AT_START = [
   "event_loop_lag",
   "connect_time",
   "tls_time",
-  "session_duration",
-  "cut_session_age",
+  ...SESSION_METRICS,
 ] as const;
 
 /** As an agent reports it. Its region is the coordinator's to add. */

@@ -52,6 +52,13 @@ export const reportSection = section({
     max_error_messages: z.int().min(0).max(1_000_000).default(100)
       .describe("Messages to keep for each cause of failure."),
   }).prefault({}).describe("The files in inference-perf's layout."),
+  session_lifecycle: section({
+    summary: z.boolean().default(true).describe("Write the summary of the sessions."),
+    per_stage: z.boolean().default(true).describe("Write it for each stage."),
+    per_session: z.boolean().default(false).describe("Write a record of every session."),
+  }).optional().describe(
+    "The [session files](reports.md#session-files) in inference-perf's layout.",
+  ),
   prometheus: section({
     summary: z.boolean().default(true).describe("Write the server's metrics for the run."),
     per_stage: z.boolean().default(false).describe("Write them for each stage."),

@@ -38,6 +38,8 @@ const stageOrderSchema = z.object({
   drainMs: z.number().nonnegative(),
   /** Each index has a row or a session of its own, which `pin_rows` or `pin_sessions` brings. */
   pinsRows: z.boolean().optional(),
+  /** The most requests that any stage before it sent, whose prompts a cache may still hold. */
+  earlierRequests: count.optional(),
   /** In a stage of sessions, whose slots count those: the cap on the agent's requests. */
   mostInFlight: z.int().positive().optional(),
   grant: grantSchema,

@@ -26,3 +26,8 @@ export const sessionRecordSchema = z.object({
 
 /** How one session ended. */
 export type SessionRecord = z.infer<typeof sessionRecordSchema>;
+
+/** The calls that were skipped, cut short or never reached. */
+export function cancelledCalls({ calls, succeeded, failed }: SessionRecord): number {
+  return Math.max(0, calls - succeeded - failed);
+}

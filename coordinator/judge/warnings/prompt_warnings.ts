@@ -152,11 +152,14 @@ function commonOpening({ plan, servers }: RunRecord): number {
   return Math.max(guess, COMMON_OPENING.plain + Math.max(0, ...overheads));
 }
 
-function cacheHits({ record, summary: { tokens, requests, inputs } }: Evidence): string | null {
+function cacheHits({ record, summary }: Evidence): string | null {
   const { plan } = record;
+  const { tokens, requests, inputs, sessions } = summary;
   // A template puts tools first, so rows that have the same ones share a prefix by design.
   const hasTools = hasColumnFor(record.dataset?.reading?.(), "tools");
-  if (!tokens.cached || sharesPrefixes(record) || hasTools) return null;
+  const hasTurns = sessions !== undefined &&
+    record.stages.some(({ tally }) => tally.bins.along("turn").length > 0);
+  if (!tokens.cached || sharesPrefixes(record) || hasTools || hasTurns) return null;
   if (tokens.cached <= (inputs ?? requests.succeeded) * commonOpening(record)) return null;
   const cause = readsDataset(plan) && !plan.data.cache_bust
     ? "Rows start alike, or were sent before: set data.cache_bust."

@@ -171,10 +171,17 @@ export const RUN_SCOPES: readonly Scope[] = [
     applies: hasAdapters,
   },
   {
+    keys: ["summary", "per_stage", "per_session"].map((key) => `report.session_lifecycle.${key}`),
+    rule: "only `load.type: trace_session_replay` counts sessions",
+    applies: ({ load }) => runsSessions(load),
+  },
+  {
     keys: ["report.request_lifecycle.percentiles"],
-    rule: "only the summary, stage and adapter files of `report.request_lifecycle` hold them",
+    rule:
+      "only the summary, stage and adapter files of `report.request_lifecycle`, and the session files, hold them",
     applies(plan: Plan): boolean {
       const { summary, per_stage, per_adapter, per_adapter_stage } = plan.report.request_lifecycle;
+      if (runsSessions(plan.load)) return true;
       return summary || per_stage || (hasAdapters(plan) && (per_adapter || per_adapter_stage));
     },
   },

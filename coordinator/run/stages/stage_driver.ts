@@ -15,6 +15,7 @@ import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
 import type { Member } from "../../fleet/member.ts";
 import { dealParts, type Part } from "../../fleet/stage_parts.ts";
 import type { RequestLog } from "../../formats/request_log.ts";
+import type { SessionLog } from "../../formats/session_files.ts";
 import type { Ending, StageRecord } from "../../results/record.ts";
 import type { RunState } from "../../results/run_state.ts";
 import { StageResults } from "../../results/stage_results.ts";
@@ -27,6 +28,7 @@ import { inTurn } from "../prepare/workloads.ts";
 import { ServerChanges } from "../servers/server_changes.ts";
 import type { PinnedDealer } from "../supply/pinned_dealer.ts";
 import { earlyEndWarnings, partWarnings } from "./part_warnings.ts";
+import { EarlierStages } from "./earlier_stages.ts";
 import type { PlannedStage } from "./shapes.ts";
 import { StageWatch } from "./stage_watch.ts";
 
@@ -36,6 +38,7 @@ interface DriverOptions {
   /** Aborts when the run must end. */
   readonly signal: AbortSignal;
   readonly requestLog: RequestLog | null;
+  readonly sessionLog: SessionLog | null;
   readonly serverMetrics: ServerMetricsCollector | null;
   /** `reason` is what the run fails with if it has no stage to report. */
   end(ending: Ending, reason?: Error): void;
@@ -60,6 +63,7 @@ const MOST_AHEAD_MS = 60_000;
 
 /** Runs stages: supplies their rows, starts each at its time, and records them. */
 export class StageDriver {
+  readonly #earlier = new EarlierStages();
   readonly #options: DriverOptions;
   #sequence = 0;
   #restUntil = 0;
@@ -207,12 +211,16 @@ export class StageDriver {
     watch: StageWatch,
     follow?: Follow,
   ): { ledger: StageBooks; record: Promise<StageRecord> } {
-    const { prepared: { plan, fleet, workloads }, state, requestLog } = this.#options;
+    const { prepared: { plan, fleet, workloads }, state, requestLog, sessionLog } = this.#options;
     const terms = { shape, reportIndex: state.stagesDealt, startAt };
     const ledger = this.#deal(terms, plan.load.stage_teardown_grace_seconds, (member, delta) => {
       state.addDelta(member, delta);
       watch.add(delta);
       if (delta.records.length > 0) requestLog?.write(unpackRecords(delta), member);
+      if (delta.sessions) {
+        const origin = { agent: member.id, region: member.region, workload: delta.workload };
+        sessionLog?.write(delta.sessions, { stage: terms.reportIndex, ...origin });
+      }
       follower?.onDelta(member, delta);
     });
     const follower = follow?.(ledger.ledgers[0]!);
@@ -245,7 +253,10 @@ export class StageDriver {
     const { prepared: { fleet, workloads }, state } = this.#options;
     const runOffsetMs = reportIndex === null ? 0 : startAt - (state.startAt ??= startAt);
     const stage = this.#sequence++;
-    const parts = dealParts(workloads, shape, stage);
+    const parts = dealParts(workloads, shape, stage).map((part) => {
+      const earlierRequests = this.#earlier.mostSent(part.workload, startAt);
+      return { ...part, extras: { ...part.extras, earlierRequests } };
+    });
     if (reportIndex !== null) state.warn(...partWarnings(reportIndex, shape, workloads, parts));
     const drainMs = drainSeconds * 1000;
     const pinned = this.#pinned.get(stage);
@@ -264,6 +275,7 @@ export class StageDriver {
         );
       },
     });
+    this.#earlier.add(ledger.ledgers);
     parts.forEach(({ keeper }, at) => keeper?.follow(ledger.ledgers[at]!));
     parts.forEach((part, at) => part.sessions?.follow(ledger.ledgers[at]!, part));
     pinned?.follow(ledger.ledgers[0]!);
