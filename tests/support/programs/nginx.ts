@@ -8,6 +8,8 @@ interface NginxOptions {
   protocol?: "http" | "https" | "h2";
   /** Directives for the `server` block, such as "keepalive_requests 5;". */
   lines?: string[];
+  /** How it chooses among several upstreams, such as "hash $http_x_session;". In turn by default. */
+  balancing?: string;
 }
 
 interface Logged {
@@ -60,7 +62,7 @@ export async function startNginx(
   upstream: string | string[],
   options: NginxOptions = {},
 ): Promise<Nginx> {
-  const { protocol = "http", lines = [] } = options;
+  const { protocol = "http", lines = [], balancing = "" } = options;
   const port = freePort();
   const temporaryPaths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     .map((use) => `${use}_temp_path ${use};`).join(" ");
@@ -70,7 +72,7 @@ export async function startNginx(
     http {
       log_format json escape=json '${LOG_FORMAT}'; access_log access.log json; ${temporaryPaths}
       proxy_http_version 1.1;
-      upstream replicas { ${hosts.map((host) => `server ${host};`).join(" ")} }
+      upstream replicas { ${balancing} ${hosts.map((host) => `server ${host};`).join(" ")} }
       server {
         listen 127.0.0.1:${port} ${LISTEN[protocol]}; ${protocol === "http" ? "" : await tlsLines()}
         ${lines.join("\n")}

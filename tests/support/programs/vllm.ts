@@ -11,6 +11,7 @@ const SERIES = {
   promptTokens: "prompt_tokens_total",
   generationTokens: "generation_tokens_total",
   requests: "request_success_total",
+  cacheHits: "prefix_cache_hits_total",
   ttftSeconds: "time_to_first_token_seconds_sum",
   ttftCount: "time_to_first_token_seconds_count",
   // One sample for each step of a request after its first, so a mean is weighted by tokens.
