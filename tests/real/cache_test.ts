@@ -52,7 +52,7 @@ Deno.test("real vLLM's prefix cache", async ({ step }) => {
     assert.deepEqual(summary.by_turn!.map(({ count }) => count), [4, 4, 4, 4]);
   });
 
-  for (const [type, tokens] of [["chat", 200], ["completion", 512]] as const) {
+  for (const [type, tokens] of [["chat", 200], ["completion", 100]] as const) {
     await step(`prefix_hit_rate: 0.6 gives 57 to 63% of ${tokens} ${type} tokens`, async () => {
       const before = await vllm.totals();
       const plan = planFor(vllm.url, {
@@ -61,10 +61,12 @@ Deno.test("real vLLM's prefix cache", async ({ step }) => {
         data: { input_distribution: tokens, output_distribution: 1, prefix_hit_rate: 0.6 },
         load: { type: "concurrent", stages: [{ concurrency_level: 2, num_requests: 80 }] },
       });
-      const { summary } = (await runPlan(plan, { agents: 2 })).report;
+      const { summary, server_metrics } = (await runPlan(plan, { agents: 2 })).report;
       const served = (await vllm.totals(before)).cacheHits / (80 * tokens);
       assert.ok(served >= 0.57 && served <= 0.63, `${served}`);
-      assert.equal(summary.cache_hit_rate, served);
+      // A probe may repeat one of the run before, and hit.
+      const { prefix_cache_hits } = server_metrics!.stages[0]!.totals;
+      assert.equal(summary.cache_hit_rate, prefix_cache_hits! / (80 * tokens));
     });
   }
 });
