@@ -5,10 +5,13 @@ import { buildReport } from "../coordinator/judge/build_report.ts";
 import { type Report, reportSchema } from "../coordinator/report/schema.ts";
 import type { Ending } from "../coordinator/results/record.ts";
 import { runLoad } from "../coordinator/run/stages/load_program.ts";
-import type { PlannedStage } from "../coordinator/run/stages/shapes.ts";
+import { searchLoad } from "../coordinator/run/stages/search.ts";
+import { type PlannedStage, shapeOf } from "../coordinator/run/stages/shapes.ts";
 import { renderSummary } from "../coordinator/terminal/summary.ts";
 import { Random } from "../shared/load/random.ts";
 import type { StageShape } from "../shared/load/stage.ts";
+import { planSchema } from "../shared/plan/schema.ts";
+import { rangeOf } from "../shared/plan/values/search.ts";
 import { sampleRun } from "./support/sample_run.ts";
 import { slotServer, TOKEN_MS } from "./support/stand_ins/slot_server.ts";
 import {
@@ -216,6 +219,27 @@ Deno.test("a search that ends on unsent requests says so, and gives its result o
   assert.equal(report.search!.failed_value, null);
   assert.match(answerOf(report).headline, /^Held at least \d+\/s\. At \d+\/s, the plan .* unsent/);
   assert.equal(summaryOf(report).match(/Held at/g)!.length, 1);
+});
+
+Deno.test("a search over sessions implies their load, and words its result in them", async () => {
+  for (const [over, unit] of [["session_rate", "/s"], ["concurrent_sessions", " at once"]]) {
+    const { load } = planSchema.parse({
+      server: { type: "mock" },
+      data: { type: "conversation_replay", conversation_replay: {} },
+      load: { search: { over } },
+      thresholds: ["ttft.p50 < 1s"],
+    });
+    const shape = shapeOf(load, { [over!]: 6, duration: 5, warmup: false });
+    const record = sampleRun({ stages: 1, duration: 5 });
+    const search = await searchLoad(
+      { ...rangeOf(load.search!), min: 6, max: 6, tolerance: 0.05 },
+      () => Promise.resolve({ held: true, clientLimited: false }),
+      () => {},
+    );
+    const report = buildReport({ ...record, stages: [{ ...record.stages[0]!, shape }], search });
+    assert.equal(report.verdict, `The thresholds hold up to at least 6 sessions${unit}.`);
+    assert.deepEqual([answerOf(report).stage, report.search!.rate], [0, null]);
+  }
 });
 
 Deno.test("errors are told by cause, stage and time, the warm-up's too", async () => {

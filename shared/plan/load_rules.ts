@@ -109,7 +109,12 @@ function* searchProblems({ load, thresholds }: Plan): Problems {
   }
   if (min >= max) yield at(minKey, `must be below ${maxKey.split(".").at(-1)} (${max})`);
   if (!isLevel(over) && min * load.search.stage_duration < 1 - 1e-12) {
-    yield at(minKey, "would send no request: raise it, or stage_duration");
+    yield at(
+      minKey,
+      `would ${
+        over === "rate" ? "send no request" : "begin no session"
+      }: raise it, or stage_duration`,
+    );
   }
   for (const [key, value] of isLevel(over) ? [[minKey, min], [maxKey, max]] as const : []) {
     if (Number.isInteger(value) && value <= LIMITS.concurrency) continue;

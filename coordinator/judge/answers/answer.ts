@@ -1,6 +1,8 @@
 import { isIdleStage, type Stage } from "../../../shared/plan/load_section.ts";
+import { SEARCH_KEYS } from "../../../shared/plan/values/search.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Sizing } from "../../results/answers/schema.ts";
+import { SEARCH_WORDS } from "../../results/answers/search.ts";
 import { formatNames, formatNumber, formatShape, formatStages } from "../../report/numbers.ts";
 import { ratesOf } from "../../report/results_schema.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
@@ -99,9 +101,10 @@ function sweepText({ sweep, warnings }: Report): string | null {
 
 function plannedLoadOf(stage: Stage): string {
   if (isIdleStage(stage)) return "idle";
-  const { rate, end_rate = rate, concurrency_level } = stage;
-  if (concurrency_level !== undefined) return `${formatNumber(concurrency_level)} at once`;
-  return `${formatNumber(rate)}${end_rate === rate ? "" : `→${formatNumber(end_rate)}`}/s`;
+  const over = SEARCH_KEYS.find((key) => stage[key] !== undefined) ?? "rate";
+  const end = stage.end_rate ?? stage.end_session_rate ?? stage[over];
+  const ramp = end === stage[over] ? "" : `→${formatNumber(end)}`;
+  return formatNumber(stage[over]) + ramp + SEARCH_WORDS[over].short;
 }
 
 function notRunText({ plan: { load }, stages, ending }: Report): string | null {

@@ -53,7 +53,7 @@ export function shownCapacity(report: Concluded): Capacity | string {
   );
   return {
     stage,
-    rate: stage === peak && shape.kind === "rate"
+    rate: stage === peak && knee!.evidence === "queue_growing"
       ? rateAtItsShares(stage)
       : steady.requests_per_sec,
     kind: thresholds.length > 0 ? "within_thresholds" : stage === peak ? "saturated" : "kept_up",
@@ -64,7 +64,7 @@ export function shownCapacity(report: Concluded): Capacity | string {
 const BASES: Record<Capacity["kind"], string> = {
   saturated: "its very limit",
   within_thresholds: "within the thresholds",
-  kept_up: "which it kept up",
+  kept_up: "as it served here",
 };
 
 /** What `target` requests a second need, if one copy of the deployment serves `capacity`. */

@@ -13,7 +13,8 @@ type Evidence = Setting & { readonly stages: readonly ReportStage[] };
 
 function askedOf({ planned_rate, shape }: ReportStage): number {
   if (shape.kind === "rate" && shape.sessions) return (shape.rate + shape.end_rate) / 2;
-  return "concurrency" in shape ? shape.concurrency : planned_rate ?? 0;
+  if (shape.kind === "rate") return (shape.rate + shape.end_rate) / 2;
+  return shape.kind === "trace" ? planned_rate ?? 0 : shape.concurrency;
 }
 
 export function isHeavier(stage: ReportStage, than: ReportStage): boolean {
@@ -93,7 +94,8 @@ function slowdown(stage: ReportStage, from: ReportStage): number {
 /** Where the server saturated; null unless the stages show that it did. */
 export function kneeOf(report: Evidence): Knee | null {
   const stages = byLoad(report.stages).filter((stage) => showsServer(stage, report));
-  return stages.every(({ shape }) => shape.kind === "rate")
+  // A session waits for each reply before it goes on, so its queue is not followed as a rate's is.
+  return stages.every(({ shape }) => shape.kind === "rate" && !shape.sessions)
     ? ofOpenLoop(stages, report)
     : ofClosedLoop(stages);
 }
@@ -103,9 +105,12 @@ export function saturationText(knee: Knee, stages: readonly ReportStage[]): stri
   const at = (index: number | null): ReportStage | undefined =>
     stages.find((stage) => stage.index === index);
   const [before, saturated] = [at(knee.stage), at(knee.saturated_stage)!];
-  const [load, served] = [formatShape(saturated.shape), `${formatNumber(servedBy(saturated))}/s`];
+  const unit = "sessions" in saturated.shape && saturated.shape.sessions ? " requests/s" : "/s";
+  const [load, served] = [formatShape(saturated.shape), formatNumber(servedBy(saturated)) + unit];
   if (knee.evidence === "throughput_flat") {
-    return `${formatShape(before!.shape)} served ${formatNumber(servedBy(before!))}/s; ${load} ` +
+    return `${formatShape(before!.shape)} served ${
+      formatNumber(servedBy(before!))
+    }${unit}; ${load} ` +
       `served ${served}, at ${formatNumber(slowdown(saturated, before!))} times the latency`;
   }
   const drain = saturated.steady ? "" : " with the drain";

@@ -82,7 +82,8 @@ export const RUN_SCOPES: readonly Scope[] = [
       "only a closed loop's slot or a conversation waits, and an open loop's schedule never changes",
     applies: (plan) =>
       runsSessions(plan.load)
-        ? plan.load.stages.some(({ session_rate }) => session_rate === undefined)
+        ? plan.load.search?.over === "concurrent_sessions" ||
+          plan.load.stages.some(({ session_rate }) => session_rate === undefined)
         : !isOpenLoop(plan) || conversationCount(plan) > 0,
   },
   {

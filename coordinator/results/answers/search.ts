@@ -24,4 +24,10 @@ export function levelOf(shape: StageShape): number | null {
 export const SEARCH_WORDS: Record<SearchKey, { noun: string; unit: string; short: string }> = {
   rate: { noun: "rate", unit: " requests/s", short: "/s" },
   concurrency_level: { noun: "concurrency", unit: " requests at once", short: " at once" },
+  session_rate: { noun: "session rate", unit: " sessions/s", short: " sessions/s" },
+  concurrent_sessions: {
+    noun: "number of sessions",
+    unit: " sessions at once",
+    short: " sessions at once",
+  },
 };

@@ -1,11 +1,18 @@
 /** The keys of a stage that a search can vary. */
-export const SEARCH_KEYS = ["rate", "concurrency_level"] as const;
+export const SEARCH_KEYS = [
+  "rate",
+  "concurrency_level",
+  "session_rate",
+  "concurrent_sessions",
+] as const;
 export type SearchKey = typeof SEARCH_KEYS[number];
 
 /** The types of load that have each key. The first is implied. */
 export const SEARCHED_LOADS: Record<SearchKey, readonly string[]> = {
   rate: ["constant", "poisson"],
   concurrency_level: ["concurrent"],
+  session_rate: ["trace_session_replay"],
+  concurrent_sessions: ["trace_session_replay"],
 };
 
 /** It counts what is open at once, and so takes whole numbers. */
