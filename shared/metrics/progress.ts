@@ -39,10 +39,13 @@ export function edgeBefore(ms: number): number {
 /** How much of a stage's successes had been served by each moment. */
 export class Progress {
   #cells = EMPTY;
+  /** Most replies end in the slice that the one before did. */
+  #latest = 0;
 
   /** Spreads these amounts evenly from one time to another. */
   credit(from: number, to: number, requests: number, input: number, output: number): void {
-    const last = sliceOf(to);
+    if (to < EDGES[this.#latest]! || to >= EDGES[this.#latest + 1]!) this.#latest = sliceOf(to);
+    const last = this.#latest;
     const cells = this.#reaching(last);
     let left = 1;
     for (let slice = last; left > 0; slice--) {
