@@ -55,7 +55,9 @@ function table(header: string[], rows: string[][]): string {
 }
 
 function keyTable(shape: Shape): string {
-  const rows = rowsBelow(shape, "");
+  // A workload's sections have the keys of those at the top.
+  const isWorkloads = shape === PLAN_SHAPE.properties?.workloads;
+  const rows = rowsBelow(shape, "").filter(([key]) => !isWorkloads || !key!.includes("."));
   return rows.length > 0 ? table(["Key", "Values", "Default", "Meaning"], rows) : "";
 }
 

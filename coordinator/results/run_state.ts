@@ -11,7 +11,7 @@ import { goodputLimits } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { parseThreshold, type Threshold } from "../../shared/plan/threshold.ts";
-import { workloadsOf } from "../../shared/plan/mix/workloads.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import { printable, redact } from "../../shared/text.ts";

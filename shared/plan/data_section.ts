@@ -202,7 +202,7 @@ export const dataSection = section({
 type WrittenData = z.output<typeof dataSection>;
 export type Data = Omit<WrittenData, "type"> & { type: NonNullable<WrittenData["type"]> };
 
-function impliedType(data: WrittenData, traced: boolean): Data["type"] {
+export function impliedType(data: WrittenData, traced: boolean): Data["type"] {
   if (data.path) return "file";
   if (data.shared_prefix) return "shared_prefix";
   if (data.conversation_replay) return "conversation_replay";

@@ -37,6 +37,12 @@ export const metricsSection = section({
 
 const PERCENTILES = [0.1, 1, 5, 10, 25, 50, 75, 90, 95, 99, 99.9];
 
+export const goodputSection = section({
+  constraints: section(
+    tabulate(GOODPUT_KEYS, (key) => duration.optional().describe(METRICS[key].goal)),
+  ).prefault({}).describe("A good request meets all of these."),
+});
+
 export const reportSection = section({
   request_lifecycle: section({
     summary: z.boolean().default(true).describe("Write the summary file."),
@@ -63,11 +69,7 @@ export const reportSection = section({
     summary: z.boolean().default(true).describe("Write the server's metrics for the run."),
     per_stage: z.boolean().default(false).describe("Write them for each stage."),
   }).prefault({}).describe("The files of server metrics."),
-  goodput: section({
-    constraints: section(
-      tabulate(GOODPUT_KEYS, (key) => duration.optional().describe(METRICS[key].goal)),
-    ).prefault({}).describe("A good request meets all of these."),
-  }).optional().describe("Count the requests that were fast enough."),
+  goodput: goodputSection.optional().describe("Count the requests that were fast enough."),
   hourly_price: z.number().min(0).max(1e9).optional()
     .describe("What the deployment costs an hour; gives the cost of a million tokens."),
   gpus: z.number().min(0.001).max(1e6).optional()

@@ -20,6 +20,14 @@ export function readsDataset(plan: Plan): boolean {
   return DATASET_TYPES.some((type) => type === plan.data.type);
 }
 
+/** Where a plan stands in a mix: its fraction of the load, and the names of all the workloads. */
+export interface Part {
+  readonly share: number;
+  readonly names: readonly string[];
+  /** Its requests in flight in a closed stage. */
+  slotsOf?(stage: Plan["load"]["stages"][number]): number;
+}
+
 function* serverProblems({ server, api, fleet, metrics }: Plan): Problems {
   const regional = fleet.regions && Object.values(fleet.regions).every((it) => it.base_url);
   if (!server.base_url && server.type !== "mock" && !regional) {
@@ -223,7 +231,7 @@ export function conversationCount({ data, load }: Plan): number {
   return replay?.num_conversations ?? 0;
 }
 
-function* conversationProblems(plan: Plan): Problems {
+function* conversationProblems(plan: Plan, { share, slotsOf }: Part): Problems {
   if (conversationCount(plan) > LIMITS.conversations) {
     const isReplay = plan.data.type === "conversation_replay";
     yield at(
@@ -234,7 +242,7 @@ function* conversationProblems(plan: Plan): Problems {
   }
   const conversations = conversationCount(plan) || Infinity;
   const peaks = movesLoad(plan) ? Object.values(peakLoads(plan)) : [];
-  const needed = sumOf(peaks, (peak) => conversationsNeeded(plan, peak));
+  const needed = sumOf(peaks, (peak) => conversationsNeeded(plan, peak * share));
   if (needed > conversations) {
     yield at(
       `load.stages.${plan.load.stages.findIndex(({ shares }) => shares)}.shares`,
@@ -244,7 +252,7 @@ function* conversationProblems(plan: Plan): Problems {
     return;
   }
   for (const [index, stage] of plan.load.stages.entries()) {
-    if ((stage.concurrency_level ?? 0) <= conversations) continue;
+    if ((slotsOf?.(stage) ?? stage.concurrency_level ?? 0) <= conversations) continue;
     yield at(
       `load.stages.${index}.concurrency_level`,
       `is above the number of conversations (${conversations}), which each have one request ` +
@@ -263,7 +271,7 @@ function* breakerProblems(plan: Plan): Problems {
 }
 
 /** What is wrong between keys that are each valid alone. */
-export function conflictsIn(plan: Plan): Problem[] {
+export function conflictsIn(plan: Plan, part: Part = { share: 1, names: [] }): Problem[] {
   return [
     serverProblems,
     requestProblems,
@@ -279,5 +287,5 @@ export function conflictsIn(plan: Plan): Problem[] {
     poolingProblems,
     replayProblems,
     agentTraceProblems,
-  ].flatMap((rule) => [...rule(plan)]);
+  ].flatMap((rule) => [...rule(plan, part)]);
 }

@@ -2,8 +2,8 @@
 import { freshSeed } from "./load_section.ts";
 import type { Plan } from "./written_plan.ts";
 
-function bustsCache({ data }: Plan): boolean {
-  return data.cache_bust;
+function bustsCache(plan: Plan): boolean {
+  return (plan.workloads ?? [plan]).some(({ data }) => data.cache_bust);
 }
 
 /** The salt that a run of this plan needs and lacks: `cache_bust` also covers earlier runs. */

@@ -1,27 +1,45 @@
-import type { z } from "zod";
+import { z } from "zod";
 import { withStaticModel } from "./agent_traces/rules.ts";
-import { completeData } from "./data_section.ts";
-import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
-import { complain } from "./values/fields.ts";
+import { completeData, DATASET_TYPES, impliedType } from "./data_section.ts";
 import { completeLoad } from "./load_section.ts";
-import { withoutGeneration } from "./pooling.ts";
+import { withDataInWorkloads } from "./mix/inherited_data.ts";
 import { conflictsIn } from "./rules.ts";
+import { complain } from "./values/fields.ts";
+import { conflictsInMix, withoutUnused } from "./workloads.ts";
 import { type Plan, type WrittenPlan, writtenPlan } from "./written_plan.ts";
 
 export type { Distribution } from "./values/distribution_schema.ts";
 export type { Plan };
 
-function complete(written: WrittenPlan, context: z.RefinementCtx): Plan {
+function complete({ workloads, ...written }: WrittenPlan): Plan {
   const load = completeLoad(written.load, written.data.trace);
   const data = completeData(written.data, load.type === "trace_replay" ? load.trace : undefined);
-  // A log's APIs are not known until it is read.
-  const plan = (sendsRecorded({ data }) ? withoutShaping : withoutGeneration)({
-    ...written,
-    data,
-    load,
-  });
-  for (const { path, message } of conflictsIn(plan)) complain(context, path, message);
-  return withStaticModel(plan);
+  if (!workloads) return withStaticModel(withoutUnused({ ...written, data, load }));
+  const completed = workloads.map((it) => ({ ...it, data: completeData(it.data, undefined) }));
+  return { ...written, data, load, workloads: completed };
 }
 
-export const planSchema: z.ZodType<Plan> = writtenPlan.transform(complete);
+function checked(written: WrittenPlan, context: z.RefinementCtx): Plan {
+  const plan = complete(written);
+  for (const { path, message } of (plan.workloads ? conflictsInMix : conflictsIn)(plan)) {
+    complain(context, path, message);
+  }
+  return plan;
+}
+
+/** A written mix in which each workload has the whole of its `data`, and the top level none. */
+export function withInheritedData(written: unknown): unknown {
+  return withDataInWorkloads(written, {
+    impliedBy: (data) => impliedType(data as WrittenPlan["data"], false),
+    datasets: DATASET_TYPES,
+  });
+}
+
+export const planSchema: z.ZodType<Plan> = z.preprocess(withInheritedData, writtenPlan)
+  .transform(checked);
+
+/**
+ * What an agent is sent: a whole plan, or that of one workload. The latter has the thresholds and
+ * the load of its mix, which only the mix can be checked against.
+ */
+export const agentPlanSchema: z.ZodType<Plan> = writtenPlan.transform(complete);

@@ -106,7 +106,7 @@ export function holds({ op, value }: Threshold, observed: number): boolean {
   return op.startsWith("<") === observed < value;
 }
 
-/** Reads `[region:NAME] [adapter:NAME] [replica:NAME] METRIC[.STAT] OP VALUE [within TIME]`. */
+/** Reads `[region:NAME] [workload:NAME] [adapter:NAME] [replica:NAME] METRIC[.STAT] OP VALUE [within TIME]`. */
 export function parseThreshold(source: string): Threshold {
   const text = source.trim();
   const [limit = "", time] = text.split(WITHIN);

@@ -83,14 +83,18 @@ function* recoveryProblems(threshold: Threshold, plan: Plan, key: string): Probl
   }
 }
 
-export function* thresholdProblems(plan: Plan): Problems {
+export function* thresholdProblems(plan: Plan, { names }: { names: readonly string[] }): Problems {
   const { thresholds, fleet, api } = plan;
   for (const [index, text] of thresholds.entries()) {
     const threshold = parseThreshold(text);
-    const { region, metric } = threshold;
+    const { region, workload, metric } = threshold;
     const key = `thresholds.${index}`;
     yield* selectorProblems(threshold, plan, key);
     yield* recoveryProblems(threshold, plan, key);
+    if (workload !== undefined && !names.some((name) => [name, EVERY].includes(workload))) {
+      const remedy = names.length > 0 ? `use ${names.join(", ")} or *` : "it has no workloads";
+      yield at(key, `names the workload "${workload}", which the plan lacks: ${remedy}`);
+    }
     if (region !== undefined && region !== EVERY_REGION && fleet.regions) {
       if (!Object.hasOwn(fleet.regions, region)) {
         yield at(key, `names the region "${region}", which fleet.regions lacks`);

@@ -3,8 +3,14 @@ import { breakersSection, fleetSection, thresholdsSection } from "./control_sect
 import { type Data, dataSection } from "./data_section.ts";
 import { plainText, section } from "./values/fields.ts";
 import { loadSection } from "./load_section.ts";
-import { metricsSection, reportSection, storageSection } from "./result_sections.ts";
+import {
+  goodputSection,
+  metricsSection,
+  reportSection,
+  storageSection,
+} from "./result_sections.ts";
 import { apiSection, serverSection, tokenizerSection } from "./server_section.ts";
+import { workloadsSection } from "./mix/workload_section.ts";
 
 /** Each key checked alone. */
 export const writtenPlan = section({
@@ -13,6 +19,15 @@ export const writtenPlan = section({
   api: apiSection.prefault({}).describe("The form of the requests."),
   tokenizer: tokenizerSection.prefault({}).describe("How tokens are counted."),
   data: dataSection.prefault({}).describe("The prompts."),
+  workloads: workloadsSection({
+    server: serverSection,
+    api: apiSection,
+    tokenizer: tokenizerSection,
+    data: dataSection,
+    goodput: goodputSection,
+  }).optional().describe(
+    "[Several kinds of traffic](mixes.md) at once. The four sections above are their defaults.",
+  ),
   load: loadSection.prefault({}).describe("When requests are sent."),
   fleet: fleetSection.prefault({}).describe("The agents that send them."),
   thresholds: thresholdsSection.default(() => [])
@@ -25,5 +40,12 @@ export const writtenPlan = section({
 
 export type WrittenPlan = z.output<typeof writtenPlan>;
 
+export type PlannedWorkload =
+  & Omit<NonNullable<WrittenPlan["workloads"]>[number], "data">
+  & { data: Data };
+
 /** A checked plan with its defaults filled in. It is valid input, and parses to itself. */
-export type Plan = Omit<WrittenPlan, "data"> & { data: Data };
+export type Plan = Omit<WrittenPlan, "data" | "workloads"> & {
+  data: Data;
+  workloads?: PlannedWorkload[];
+};

@@ -3,7 +3,7 @@ import { assetSchema } from "../content/media.ts";
 import { logRouteSchema } from "../content/recorded.ts";
 import { rowSchema } from "../content/rows.ts";
 import { TRACE_COLUMNS } from "../content/trace.ts";
-import { planSchema } from "../plan/schema.ts";
+import { agentPlanSchema } from "../plan/schema.ts";
 import { sessionKeySchema, sessionSchema } from "../sessions/session.ts";
 import { timestampsSchema } from "./timestamps.ts";
 import { warningSchema } from "../warning.ts";
@@ -30,7 +30,7 @@ export type PinnedRow = z.output<typeof pinnedRow>;
 export const CALLS = {
   configure: {
     params: z.object({
-      plan: planSchema,
+      plan: agentPlanSchema,
       baseUrl: z.url({ protocol: /^https?$/ }),
       fallback: destinationSchema.optional(),
       clientCertificate: z.object({ cert: z.string(), key: z.string() }).nullable(),

@@ -3,7 +3,7 @@ import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
 import { conversationCount } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import { workloadsOf } from "../../../shared/plan/mix/workloads.ts";
+import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { HubOptions } from "../../data/hub/settings.ts";
 import type { Connect } from "../../fleet/connection.ts";
 import { enlist } from "../../fleet/enlist.ts";

@@ -39,7 +39,9 @@ export function targetsOf(plan: Plan, schema = planSchema): string[] {
 /** An agent is given one of the plan's base URLs, and may send to every other address in it. */
 export function targetsOfAgent(plan: Plan, baseUrl: string, schema = planSchema): string[] {
   const others = textsOf(schema, plan, "server_url")
-    .filter(({ path }) => !/^(server|fleet\.regions\..*)\.base_url$/.test(path.join(".")));
+    .filter(({ path }) =>
+      !/^((workloads\.\d+\.)?server|fleet\.regions\..*)\.base_url$/.test(path.join("."))
+    );
   return [baseUrl, ...others.map(({ text }) => text)];
 }
 

@@ -1,14 +1,13 @@
 import { percentDecoded } from "../../address.ts";
 import { isPlainWord } from "../../secret_search.ts";
 import { REDACTED } from "../../text.ts";
-import { mapTexts, type MarkedText, textsOf } from "../values/marks.ts";
-import { type Plan, planSchema } from "../schema.ts";
+import { type KeyPath, mapTexts, type MarkedText, textsOf } from "../values/marks.ts";
+import { agentPlanSchema, type Plan, planSchema } from "../schema.ts";
 import { sloHeaderName } from "../server_section.ts";
 import { secretPairs, shownQuery } from "../values/server_url.ts";
+import { namesCredential } from "../values/credentials.ts";
+import { workloadsOf } from "../workloads.ts";
 
-const CREDENTIAL_NAME =
-  /(key|token|secret|passw(or)?d|auth(orization)?|credentials?|cookie|signature)s?$/i;
-const VOCABULARY_NAME = /(bos|eos|pad|unk|stop|special)_tokens?$/i;
 const LOGIN_COOKIE = /sess|sid$|auth|token|jwt|[cx]srf/i;
 const FORMAT_HEADER = /^(accept(-\w+)?|content-(type|encoding)|connection|cache-control)$/i;
 const URL_PARTS = /^(https?:\/\/)(?:([^/?#]*)@)?([^?#]*)(?:\?([^#]*))?(.*)$/is;
@@ -19,18 +18,18 @@ const SHORTEST_OTHER_VALUE = 8;
 
 type Kind = "credential" | "header" | "public";
 
-function namesCredential(name: string | number): boolean {
-  return typeof name === "string" && CREDENTIAL_NAME.test(name) && !VOCABULARY_NAME.test(name);
+/** A header that several workloads send is public only if it holds a goal in all of them. */
+function isSloHeader(plan: Plan, [section, index]: KeyPath, name: string): boolean {
+  return workloadsOf(plan).filter((_, at) => section !== "workloads" || at === index)
+    .every(({ plan: { api } }) =>
+      [sloHeaderName(api, "ttft"), sloHeaderName(api, "tpot")].includes(name.toLowerCase())
+    );
 }
 
-function isSloHeader({ api }: Plan, name: string): boolean {
-  return [sloHeaderName(api, "ttft"), sloHeaderName(api, "tpot")].includes(name.toLowerCase());
-}
-
-function kindOf(plan: Plan, { mark, below }: MarkedText): Kind {
+function kindOf(plan: Plan, { mark, path, below }: MarkedText): Kind {
   if (mark === "secret" || mark === "server_secret") return "credential";
   if (mark === "body") return below.some(namesCredential) ? "credential" : "public";
-  if (mark !== "headers" || isSloHeader(plan, String(below[0]))) return "public";
+  if (mark !== "headers" || isSloHeader(plan, path, String(below[0]))) return "public";
   return below.some(namesCredential) ? "credential" : "header";
 }
 
@@ -139,7 +138,7 @@ export function redactPlan(plan: Plan, schema = planSchema): Plan {
 }
 
 /** The plan without what only the coordinator uses. Agents keep the server's key and headers. */
-export function planForAgents(plan: Plan, schema = planSchema): Plan {
+export function planForAgents(plan: Plan, schema = agentPlanSchema): Plan {
   const { metrics: _metrics, storage: _storage, ...needed } = mapTexts(
     schema,
     plan,

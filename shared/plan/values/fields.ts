@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isMap } from "../../collections.ts";
 import { type KeyPath, marked } from "./marks.ts";
 import { isUsedAsTyped, plainBase } from "./server_url.ts";
+import { CREDENTIAL_HEADER } from "./credentials.ts";
 
 /** Far above any real test, and low enough that products of them stay exact. */
 export const LIMITS = {
@@ -68,9 +69,6 @@ export const headerName = plainText.regex(
 /** These decide where a message ends or how its bytes read, so only the transport sets them. */
 export const FRAMING_HEADER =
   /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect|te|trailer|(accept|content)-encoding)$/i;
-
-const CREDENTIAL_HEADER =
-  /auth(?!ority)|cookie|secret|passw|credential|signature|jwt|bearer|(api|access)[-_]?key|(token|(?<!(cache|routing|idempotency|partition)[-_])key)$/i;
 
 /** A header of a reply whose value goes into the report. */
 export const reportedHeaderName = headerName.refine(

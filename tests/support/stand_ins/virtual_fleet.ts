@@ -24,7 +24,7 @@ import { Random } from "../../../shared/load/random.ts";
 import { scheduleOf } from "../../../shared/load/schedule.ts";
 import type { StageShape } from "../../../shared/load/stage.ts";
 import { planSchema } from "../../../shared/plan/schema.ts";
-import { workloadsOf } from "../../../shared/plan/mix/workloads.ts";
+import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
 import { outcomeOf } from "../rows.ts";
 import { corpusOf, type Graph } from "./virtual_sessions.ts";
