@@ -4,6 +4,7 @@ import { durationMsOf } from "../coordinator/fleet/ledger/terms.ts";
 import { sum } from "../shared/collections.ts";
 import { Random } from "../shared/load/random.ts";
 import { isIdle, sharesOf, type StageShape } from "../shared/load/stage.ts";
+import { checkSessions, someSessionStage } from "./support/session_checks.ts";
 import { startBatch } from "./support/stand_ins/virtual_batch.ts";
 import {
   type Arrival,
@@ -14,8 +15,11 @@ import {
   rate,
   VirtualFleet,
 } from "./support/stand_ins/virtual_fleet.ts";
+import { someGraph } from "./support/stand_ins/virtual_sessions.ts";
 
 const FLEETS = 1500;
+/** The last so many of them play sessions. */
+const SESSION_FLEETS = 300;
 const OUTAGE_MS = 8000;
 const LEASE_MS = 3000;
 const BATCH_ROWS = 40;
@@ -60,8 +64,8 @@ function someShape(random: Random): StageShape {
 }
 
 /** In a fleet with regions, half of the stages move the load. */
-function someStage({ plan }: VirtualFleet, random: Random, isOnClock: boolean): StageShape {
-  let shape = someShape(random);
+function someStage({ plan, corpus }: VirtualFleet, random: Random, isOnClock: boolean): StageShape {
+  let shape = corpus ? someSessionStage(random, isOnClock) : someShape(random);
   while (isOnClock && !("duration" in shape && shape.duration)) shape = someShape(random);
   const names = Object.keys(plan.fleet.regions ?? {});
   if (names.length === 0 || !("duration" in shape) || isIdle(shape) || random.below(2)) {
@@ -93,6 +97,9 @@ function someFleet(seed: number, random: Random) {
   return new VirtualFleet({
     seed,
     agents,
+    graphs: seed < FLEETS - SESSION_FLEETS
+      ? undefined
+      : Array.from({ length: 1 + random.below(20) }, () => someGraph(random)),
     outageMs: pick(random, [0, OUTAGE_MS]),
     trace: { at: Float64Array.from(at) },
     prompt: random.below(5) ? PROMPT : { ...PROMPT, turn },
@@ -256,6 +263,10 @@ function checkUntroubled(
 function checkStage(world: VirtualFleet, played: Played, untroubled: boolean) {
   const { index, shape } = played.stage;
   const seen = world.arrivals.filter((arrival) => arrival.stage === index);
+  const { graphs } = world.options;
+  if (graphs) {
+    return checkSessions(graphs, played.stage, seen, (agent) => regionOf(world, agent), untroubled);
+  }
   checkCounts(world, played, seen);
   const resting = Object.entries(sharesOf(shape) ?? {}).filter(([, share]) => share === 0);
   for (const [region] of resting) {
@@ -278,6 +289,7 @@ async function play(world: VirtualFleet, random: Random, onStart: (stop: () => v
   let nextAt: number | undefined;
   while (played.length < 2 && !played.at(-1)?.stage.stopped) {
     const shape = someStage(world, random, isOnClock);
+    if (world.corpus && nextAt === undefined) await world.prime(shape);
     const begun = shape.kind === "batch"
       ? startBatch(world, BATCH_ROWS, shape.concurrency)
       : { ...world.start(shape, 2000, undefined, nextAt), results: [] };
@@ -332,6 +344,9 @@ async function simulate(seed: number) {
     joinerSent: world.arrivals.some(({ agent }) => !founders.includes(agent)),
     overlapped: played[0]!.isOnClock,
     moved: played.some(({ stage }) => sharesOf(stage.shape)),
+    sessionsLost: played.some(({ stage }) => stage.requests.sessions?.lost),
+    sessionsLeft: played.some(({ stage }) => stage.tally.counters.sessions_cut_by_leaving > 0),
+    sessionsFailed: played.some(({ stage }) => stage.tally.counters.calls_skipped > 0),
     rodeOut: played.some(({ stage }) => stage.tally.counters.held_for_outage > 0),
   };
 }
@@ -345,7 +360,10 @@ Deno.test(`${FLEETS} seeded fleets with faults: counts add up, no index goes twi
     for (const [kind, met] of Object.entries(kinds)) seen.set(kind, (seen.get(kind) ?? 0) + +met);
   }
   // The seeds must really reach each kind of trouble.
-  for (const [kind, count] of seen) assert.ok(count > FLEETS / 40, `${kind}: ${count}`);
+  for (const [kind, count] of seen) {
+    const fleets = kind.startsWith("sessions") ? SESSION_FLEETS : FLEETS;
+    assert.ok(count > fleets / 40, `${kind}: ${count}`);
+  }
 });
 
 Deno.test("seeded closed loops hold their level until the count or the time runs out", async () => {

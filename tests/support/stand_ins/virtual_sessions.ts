@@ -22,7 +22,7 @@ export function someGraph(random: Random): Graph {
     parents: [...Array(at).keys()].filter((parent) =>
       random.below(3) < (parent === at - 1 ? 2 : 1)
     ),
-    pauseMs: random.below(2) * random.below(300),
+    pauseMs: random.below(2) * random.below(random.below(8) ? 300 : 8000),
   }));
 }
 
