@@ -29,6 +29,10 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
     ],
     ({ search }) => search!.rate! >= 12,
   ],
+  "sessions.yaml": [
+    ["--load.think_time.scale=0.01"],
+    ({ summary }) => summary.sessions!.succeeded === 8 + 6 && summary.requests.planned === 14 * 5,
+  ],
   "shared_prefix.yaml": [SHORT, ({ summary }) => summary.input_tokens!.min > 1050],
   "sharegpt.yaml": [SHORT, ({ summary }) => summary.prompts.reused === 1],
   "sizing.yaml": [

@@ -1,6 +1,7 @@
 // One request of the preflight, sent and read by the same code as the load.
 import { pause } from "../../shared/clock.ts";
 import type { Identity } from "../../shared/metrics/exemplars.ts";
+import { runsSessions } from "../../shared/plan/load_section.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
@@ -63,7 +64,7 @@ function promptFor(plan: Plan, outputTokens: number): PromptBody {
     outputTokens,
     ...!generates(plan.api) && { inputs: 1 },
     maxBytes: bytes.length,
-    session: conversationCount(plan) > 0 ? SESSION : null,
+    session: conversationCount(plan) > 0 || runsSessions(plan.load) ? SESSION : null,
     write(buffer: Uint8Array, offset: number): number {
       buffer.set(bytes, offset);
       return offset + bytes.length;

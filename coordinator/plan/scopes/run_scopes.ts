@@ -71,6 +71,14 @@ export const RUN_SCOPES: readonly Scope[] = [
     asksNothing: ({ load }) => load.stage_teardown_grace_seconds >= load.request_timeout,
   },
   {
+    keys: ["load.stage_teardown_grace_seconds"],
+    rule: "a stage of sessions with no `duration` or `timeout` plays each of them to its end",
+    applies: ({ load }) =>
+      !runsSessions(load) || load.stages.length === 0 ||
+      load.stages.some(({ duration, timeout }) => (duration ?? timeout) !== undefined),
+    asksNothing: ({ load }) => load.stage_teardown_grace_seconds >= load.request_timeout,
+  },
+  {
     keys: ["load.worker_max_concurrency"],
     rule: "`concurrent` and `batch` loads keep their `concurrency_level` in flight",
     applies: isOpenLoop,
