@@ -192,10 +192,7 @@ const TRIALS: Record<string, Trial> = {
     }),
     ...below("load.search", { min_rate: 5, max_rate: 7, stage_duration: 0.5, tolerance: 0.2 }),
     ...below("load.search", { min: 5, max: 7 }),
-    "load.search.over": {
-      value: "concurrency_level",
-      given: { "load.type": null, "load.search.max": 8, "load.search.max_rate": null },
-    },
+    "load.search.over": "concurrency_level",
     ...below("load.trace", { file: "other_trace.jsonl", speed: 2, time_unit: "us" }),
     "load.concurrency_level": 3,
     "load.request_timeout": 0.1,
