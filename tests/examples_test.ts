@@ -13,6 +13,7 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   "agent_traces.yaml": [[], ({ summary }) => summary.tokens.input === 4 * 4087],
   "batch.yaml": [[], ({ batch }) => batch!.rows === 12],
   "bursts.yaml": [SHORT, ({ summary }) => summary.requests.planned === 2 * 12],
+  "cache.yaml": [SHORT, ({ summary }) => Math.abs(summary.ideal_cache_hit_rate! - 0.6) < 0.02],
   "ci_gate.yaml": [SHORT, ({ thresholds }) => thresholds.length === 3],
   "concurrent.yaml": [SHORT, ({ summary }) => summary.input_tokens!.mean === 200],
   "conversations.yaml": [["--requests=16"], ({ summary }) => summary.input_tokens!.max > 630],

@@ -134,8 +134,9 @@ export class RecordLog<Item, Origin> {
       }
     }
     if (this.#failure === null) return null;
+    const isOfRequests = this.#noun === "request";
     return {
-      code: `per_${this.#noun}_incomplete`,
+      code: isOfRequests ? "per_request_incomplete" : "per_session_incomplete",
       message: `The per-${this.#noun} files could not be finished and lack up to ${
         counted(this.#dropped, this.#noun)
       }: ${this.#failure}`,

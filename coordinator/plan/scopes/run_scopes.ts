@@ -190,7 +190,8 @@ export const RUN_SCOPES: readonly Scope[] = [
       "only the summary, stage and adapter files of `report.request_lifecycle`, and the session files, hold them",
     applies(plan: Plan): boolean {
       const { summary, per_stage, per_adapter, per_adapter_stage } = plan.report.request_lifecycle;
-      if (runsSessions(plan.load)) return true;
+      const { session_lifecycle: sessions = { summary: true, per_stage: true } } = plan.report;
+      if (runsSessions(plan.load) && (sessions.summary || sessions.per_stage)) return true;
       return summary || per_stage || (hasAdapters(plan) && (per_adapter || per_adapter_stage));
     },
   },
