@@ -3,7 +3,7 @@ import { sumOf } from "../../shared/collections.ts";
 import { type Axis, type Bin, BIN_ENDS } from "../../shared/metrics/bins.ts";
 import type { CacheCounters } from "../../shared/metrics/cache_counts.ts";
 import type { Tally } from "../../shared/metrics/tally.ts";
-import { workloadsOf } from "../../shared/plan/mix/workloads.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import { counted } from "../../shared/text.ts";
 import { describe } from "./distribution.ts";
