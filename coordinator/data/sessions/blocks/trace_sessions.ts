@@ -4,6 +4,7 @@ import { TRACE_OUTPUT_TOKENS } from "../../../../shared/content/trace.ts";
 import { PURPOSE, Random } from "../../../../shared/load/random.ts";
 import { TIME_UNITS } from "../../../../shared/plan/data_section.ts";
 import type { Plan } from "../../../../shared/plan/schema.ts";
+import { generates } from "../../../../shared/plan/values/apis.ts";
 import { sampleDistribution } from "../../../../shared/plan/values/distribution.ts";
 import { type BlocksInput, ID_SPACE } from "../../../../shared/sessions/blocks_input.ts";
 import { orderCalls } from "../../../../shared/sessions/order_calls.ts";
@@ -134,7 +135,9 @@ type Blocks = Omit<BlocksInput, "inputTokens" | "outputTokens">;
 /** Null too for a trace that has no sessions, or whose rows hold their own text. */
 export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, onProgress }) => {
   const { type, trace: source } = plan.data;
-  if (!source || !["mock", "random", "synthetic"].includes(type)) return null;
+  if (!source || !["mock", "random", "synthetic"].includes(type) || !generates(plan.api)) {
+    return null;
+  }
   const turns = new TurnLinks(source.file);
   const use = { times: false, prompts: "rows", turns } as const;
   const read = await readTrace(source, use, { signal: hub.signal, onEncoding });
@@ -153,5 +156,8 @@ export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, o
     // That one is of rows that are timed without their replies.
     const warnings = read.warnings.filter(({ code }) => code !== "trace_times_assumed");
     corpus.warnings.push(...warnings, ...sessions.warnings());
+    if (type !== "synthetic" || !plan.data.corpus_file_path) return;
+    const message = "data.corpus_file_path has no effect: sessions are built from blocks of words.";
+    corpus.warnings.push({ code: "key_ignored", message });
   });
 };
