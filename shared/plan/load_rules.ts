@@ -131,7 +131,11 @@ function* loadProblems(plan: Plan): Problems {
     yield at("load.sweep", "takes the place of load.stages: keep one of them");
   }
   if ((load.type === "trace_replay") !== (load.trace !== undefined)) {
-    yield at("load.trace", load.trace ? "needs load.type trace_replay" : "is required to replay");
+    const other = runsSessions(load) ? ": to run its sessions, give it as data.trace" : "";
+    yield at(
+      "load.trace",
+      load.trace ? `needs load.type trace_replay${other}` : "is required to replay",
+    );
   }
   if ((load.type === "batch") !== (load.concurrency_level !== undefined)) {
     const message = load.concurrency_level

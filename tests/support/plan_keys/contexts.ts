@@ -251,7 +251,7 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
       default_max_tokens: 5,
     },
     "load.type": "trace_session_replay",
-    "load.stages": [{ concurrent_sessions: 2 }],
+    "load.stages": [{ concurrent_sessions: 2, num_sessions: 2 }],
   }],
   ["rerank of a file's rows, concurrent", {
     "api.type": "rerank",

@@ -29,7 +29,7 @@ const TRIALS = {
   "default_max_tokens": { value: 9 },
   "max_wait_ms": { value: 10 },
   "trace_idle_gap_cap_seconds": { value: 0.01 },
-  "duplicate_sessions_target": { value: 3 },
+  "duplicate_sessions_target": { value: 3, given: { "load.stages.0.num_sessions": null } },
   "default_block_size": { value: 4 },
   "bad_tool_call_handling": { value: "use_recorded" },
   "predecessor_wait_timeout_sec": { value: 1 },
