@@ -48,8 +48,8 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   "trace.yaml": [[], ({ summary }) => summary.tokens.input === 10_003],
 };
 
-/** These need a fleet, and drills_test.ts and failover_test.ts run them. */
-const DRILLS = ["autoscaling.yaml", "failover.yaml", "follow_the_sun.yaml"];
+/** These need a fleet or many runs: drills_test.ts, failover_test.ts and experiments_test.ts run them. */
+const DRILLS = ["experiment.yaml", "autoscaling.yaml", "failover.yaml", "follow_the_sun.yaml"];
 
 Deno.test("every example has a case", async () => {
   const names = await Array.fromAsync(Deno.readDir(EXAMPLES), ({ name }) => name);

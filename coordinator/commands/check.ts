@@ -1,7 +1,8 @@
 import process from "node:process";
 import type { Command } from "commander";
 import { EXIT } from "../../shared/errors.ts";
-import { addPlanFlags, planFromCommandLine } from "../plan/flags.ts";
+import { addPlanFlags, openCommandLine } from "../plan/flags.ts";
+import { isExperiment } from "../plan/load.ts";
 import { RunState } from "../results/run_state.ts";
 import { checkPlan } from "../run/check.ts";
 import { Interrupted } from "../run/run.ts";
@@ -9,18 +10,22 @@ import { renderCheck, renderExchange, unconfirmed } from "../terminal/check.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { addFleetFlags, connectOf, ignoredKeysOf } from "./broker_flag.ts";
 import { onStopSignal, withProgress } from "./console.ts";
+import { loadExperiments } from "./load_experiments.ts";
+import { addBeforeEachFlag } from "./one_run.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 export const checkCommand: Subcommand = {
   name: "check",
   description: "validate a plan, try one request and show sample prompts, sending no load",
   declare: (command) =>
-    addFleetFlags(addPlanFlags(command))
+    addBeforeEachFlag(addFleetFlags(addPlanFlags(command)), "; check does not run it")
       .option("--offline", "check the plan alone: no data file, agent or server")
       .option("--show-request", "print the preflight's request and reply, without secrets"),
 
   async act(command: Command): Promise<number> {
-    const plan = await planFromCommandLine(command);
+    const open = await openCommandLine(command);
+    if (isExperiment(open)) return await (await loadExperiments()).checkExperiment(command, open);
+    const plan = await open.check(open.draft);
     if (command.getOptionValue("offline")) {
       for (const { message } of ignoredKeysOf(command, plan)) console.error(`Warning: ${message}`);
       console.log("The plan is valid. Its data files and server were not checked.");

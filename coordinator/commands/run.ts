@@ -2,7 +2,8 @@ import process from "node:process";
 import type { Command } from "commander";
 import { printable } from "../../shared/text.ts";
 import { buildReport } from "../judge/build_report.ts";
-import { addPlanFlags, planFileOf, planFromCommandLine } from "../plan/flags.ts";
+import { addPlanFlags, openCommandLine, planFileOf } from "../plan/flags.ts";
+import { isExperiment } from "../plan/load.ts";
 import { userDirectory } from "../plan/paths.ts";
 import type { Report } from "../report/schema.ts";
 import { Run } from "../run/run.ts";
@@ -10,8 +11,10 @@ import { uploadReport } from "../sinks/upload.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
 import { addFleetFlags, connectOf } from "./broker_flag.ts";
-import { onStopSignal, printUploads, withProgress } from "./console.ts";
-import { addWebFlag, loadWebServer } from "./serve.ts";
+import { onStopSignal, printUploads } from "./console.ts";
+import { loadExperiments } from "./load_experiments.ts";
+import { addBeforeEachFlag, executeShown, runBeforeEach } from "./one_run.ts";
+import { addWebFlag } from "./serve.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 function printSummary(report: Report): void {
@@ -21,16 +24,21 @@ function printSummary(report: Report): void {
 export const runCommand: Subcommand = {
   name: "run",
   description: "send a plan's load and write a report (the default command)",
-  declare: (command) => addWebFlag(addFleetFlags(addPlanFlags(command)), "serve a live dashboard"),
+  declare: (command) =>
+    addWebFlag(addBeforeEachFlag(addFleetFlags(addPlanFlags(command))), "serve a live dashboard"),
 
   async act(command: Command): Promise<number> {
-    const plan = await planFromCommandLine(command);
+    const open = await openCommandLine(command);
+    if (isExperiment(open)) return await (await loadExperiments()).runExperiment(command, open);
+    const plan = await open.check(open.draft);
     const connect = await connectOf(command);
     const run = new Run(plan, { connect, cwd: userDirectory(), env: Deno.env.get });
     onStopSignal((signal) => run.interrupt(signal));
-    const web = command.getOptionValue("web");
-    const executing = web ? (await loadWebServer()).executeWithDashboard(run, web) : run.execute();
-    const outcome = await withProgress(() => run.record(), executing).catch((error) => {
+    await runBeforeEach(command, {}, run.interrupted).catch((error: unknown) => {
+      // The run itself reports a signal.
+      if (!run.interrupted.aborted) throw error;
+    });
+    const outcome = await executeShown(command, run).catch((error) => {
       // The report could not be written, so the terminal is the only place left for the results.
       if (run.record().stages.length > 0) printSummary(buildReport(run.record()));
       throw error;

@@ -1,8 +1,10 @@
 import process from "node:process";
 import { type Command, InvalidArgumentError } from "commander";
 import { EXIT } from "../../shared/errors.ts";
+import type { Plan } from "../../shared/plan/schema.ts";
 import { counted, printable } from "../../shared/text.ts";
-import { loadPlan } from "../plan/load.ts";
+import { experimentFolderAt } from "../experiments/read.ts";
+import { isExperiment, openPlan } from "../plan/load.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
 import { uploadStoredReport } from "../sinks/stored_report.ts";
 import { readReport } from "../store/read.ts";
@@ -11,6 +13,7 @@ import { renderComparison } from "../terminal/comparison.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
 import { printUploads } from "./console.ts";
+import { loadExperiments } from "./load_experiments.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 // The commands that work on reports already on disk.
@@ -24,13 +27,20 @@ function parsePercent(text: string): number {
   throw new InvalidArgumentError("Give a percentage, such as 5.");
 }
 
+async function planIn(file: string): Promise<Plan> {
+  const open = await openPlan({ file, overrides: [] }, { cwd: userDirectory(), env: Deno.env.get });
+  return isExperiment(open) ? (await loadExperiments()).firstPlanOf(open) : open.check(open.draft);
+}
+
 export const reportCommand: Subcommand = {
   name: "report",
   description: "show a stored report and rebuild its files, also from a killed run's checkpoint",
-  declare: (command) => command.argument("<DIR>", "the report folder"),
+  declare: (command) => command.argument("<DIR>", "the folder of a run or an experiment"),
 
   async act(command: Command): Promise<number> {
     const [folder] = pathsOf(command);
+    const experiment = await experimentFolderAt(folder!);
+    if (experiment) return await (await loadExperiments()).showExperiment(experiment);
     const { report, files, live } = await rebuildReport(folder!);
     console.log(renderSummary(report, screenOf(process.stdout)));
     console.log(
@@ -74,14 +84,18 @@ export const uploadCommand: Subcommand = {
   description: "send a stored report to the storage that its plan names",
   declare: (command) =>
     command
-      .argument("<DIR>", "the report folder")
+      .argument("<DIR>", "the folder of a run or an experiment")
       .argument("[PLAN]", "a plan whose `storage` to use in place of the stored one"),
 
   async act(command: Command): Promise<number> {
     const [folder, planFile] = pathsOf(command);
-    const options = { cwd: userDirectory(), env: Deno.env.get };
-    const plan = planFile ? await loadPlan({ file: planFile, overrides: [] }, options) : null;
-    const uploads = await uploadStoredReport(folder!, plan, { env: Deno.env.toObject(), planFile });
+    const plan = planFile ? await planIn(planFile) : null;
+    const options = { env: Deno.env.toObject(), planFile };
+    const experiment = await experimentFolderAt(folder!);
+    if (experiment) {
+      return await (await loadExperiments()).sendExperiment(experiment, plan, options);
+    }
+    const uploads = await uploadStoredReport(folder!, plan, options);
     printUploads(uploads);
     return uploads.every(({ ok }) => ok) ? EXIT.ok : EXIT.couldNotRun;
   },

@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { count, measured } from "../report/results_schema.ts";
 
+export { EXPERIMENT_NAME } from "../formats/report_file.ts";
+
 // The layout of experiment.json. Keys may be added (as optional), never changed.
 // Times are seconds, shares are fractions, and what was not measured is null.
 
 export const EXPERIMENT_FORMAT = 1;
-export const EXPERIMENT_NAME = "experiment.json";
 export const CONFIDENCE = 0.95;
 
 /** A figure across repeats: Student's interval for its mean, which one run cannot give. */
@@ -18,7 +19,7 @@ const intervalSchema = z.object({
 });
 export type Interval = z.infer<typeof intervalSchema>;
 
-/** Both are keyed by the names in figures.ts, and leave out what was not measured. */
+/** Both are keyed by the names in results/figures.ts, and leave out what was not measured. */
 const figuresSchema = z.record(z.string(), z.number());
 const intervalsSchema = z.record(z.string(), intervalSchema);
 
@@ -39,14 +40,15 @@ const runSchema = z.object({
   verdict: z.string(),
   seconds: z.number(),
   warnings: z.array(warningSchema),
-  /** The load that it held, in requests a second, and whether more was seen to be too much. */
-  capacity: z.object({ rate: z.number(), is_lower_bound: z.boolean() }).nullable(),
-  /** Of a search's step at the load found, and otherwise of all measured stages together. */
+  /** Requests a second: what it served in `stage`, and what it was seen not to exceed, if anything. */
+  capacity: z.object({ rate: z.number(), ceiling: measured, stage: count }).nullable(),
+  /** Of a search's or a sweep's stage at capacity, and otherwise of all measured stages together. */
   figures: figuresSchema,
   /** Those that measured the server: no warm-up, idle or stopped stage. */
   stages: z.array(z.object({
     index: count,
     load: z.string(),
+    closed_loop: z.boolean(),
     /** Whether the server sustained it within the thresholds; null if it cannot tell. */
     held: z.boolean().nullable(),
     figures: figuresSchema,
@@ -54,7 +56,19 @@ const runSchema = z.object({
 });
 export type ExperimentRun = z.infer<typeof runSchema>;
 
-const sizeSchema = z.object({ replicas: z.number(), gpus: measured, hourly_cost: measured });
+const sizingSchema = z.object({
+  rate: z.number(),
+  /** These four are for the mean capacity. */
+  replicas: z.number(),
+  gpus: measured,
+  hourly_cost: measured,
+  rate_per_replica: z.number(),
+  /** The server's limit was not found, so fewer may do. */
+  at_most: z.boolean(),
+  /** The replicas at the two ends of the capacity's interval. */
+  replicas_low: measured,
+  replicas_high: measured,
+});
 
 const cellSchema = z.object({
   index: count,
@@ -65,23 +79,38 @@ const cellSchema = z.object({
   settings: z.record(z.string(), z.unknown()),
   /** Cells with the same number get the same workload, so that one of them can be the best. */
   contest: count,
+  /** It is a search or a sweep, so its runs choose their own loads. */
+  seeks_load: z.boolean(),
   /** Of one replica. */
   gpus: measured,
   hourly_price: measured,
   target_rate: measured,
   /** The `index` of each of its finished runs. */
   runs: z.array(count),
-  /** Null unless every finished run held some load. */
-  capacity: intervalSchema.extend({ is_lower_bound: z.boolean() }).nullable(),
-  /** For the mean capacity, and `at_most` for the low end of its interval. */
-  sizing: sizeSchema.extend({ rate: z.number(), at_most: sizeSchema.nullable() }).nullable(),
+  /** Null unless every finished run showed one. Without a `ceiling` it is only a lower bound. */
+  capacity: intervalSchema.extend({ ceiling: intervalSchema.nullable() }).nullable(),
+  sizing: sizingSchema.nullable(),
   figures: intervalsSchema,
   /** Each load that its runs were put under. */
   stages: z.array(
-    z.object({ load: z.string(), held: z.boolean().nullable(), figures: intervalsSchema }),
+    z.object({
+      load: z.string(),
+      closed_loop: z.boolean(),
+      /** Null unless its runs agree. */
+      held: z.boolean().nullable(),
+      figures: intervalsSchema,
+    }),
   ),
 });
 export type ExperimentCell = z.infer<typeof cellSchema>;
+
+const rulingSchema = z.object({
+  contest: count,
+  /** A cell's index; null unless the intervals set it apart from all others. */
+  winner: count.nullable(),
+  text: z.string(),
+});
+export type Ruling = z.infer<typeof rulingSchema>;
 
 export const experimentSchema = z.object({
   format: z.literal(EXPERIMENT_FORMAT),
@@ -99,6 +128,9 @@ export const experimentSchema = z.object({
   /** The seed of the first repeat, for the cells that set none. */
   seed: z.int(),
   warnings: z.array(warningSchema),
+  /** What the names of the runs' files start with. */
+  file_prefix: z.string().optional(),
+  rulings: z.array(rulingSchema),
   cells: z.array(cellSchema).min(1),
   /** Those that have ended, in their order. */
   runs: z.array(runSchema),

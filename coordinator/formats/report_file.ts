@@ -4,6 +4,7 @@ export interface ReportFile {
   readonly text: string;
 }
 
+export const EXPERIMENT_NAME = "experiment.json";
 export const REPORT_NAME = "report.json";
 export const CHECKPOINT_NAME = "checkpoint.json";
 

@@ -14,7 +14,7 @@ import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { countLineEnds, fileError, MEGABYTE } from "../io/text_file.ts";
 import { shownKey } from "./problems.ts";
-import { shapeAt } from "./shape.ts";
+import { pathOf, type Shape, shapeAt as shapeInPlan } from "./shape.ts";
 
 export const MAX_PLAN_MEGABYTES = 1;
 export const MAX_DEPTH = 64;
@@ -52,6 +52,17 @@ function throwIfPasted(text: string, name: string): void {
     const line = countLineEnds(text.slice(0, at)) + 1;
     throw fileError(name, line, `is not valid YAML or JSON: ${remedy}.`);
   }
+}
+
+/** A value in an experiment's variant or matrix is read as the key that it is for. */
+function shapeAt(path: KeyPath): Shape | undefined {
+  const [section, part, ...rest] = path;
+  const item = rest.findIndex((key) => typeof key === "number");
+  const isValue = section === "experiment" &&
+    (part === "variants" ? rest.length > 1 : part === "matrix" && item >= 0);
+  if (!isValue) return shapeInPlan(path);
+  const keys = rest.toSpliced(part === "variants" ? 0 : item, 1);
+  return shapeInPlan(pathOf(keys.join("."))) ?? {};
 }
 
 export interface Document {

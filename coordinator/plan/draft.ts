@@ -4,7 +4,7 @@ import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { printable } from "../../shared/text.ts";
 import type { Document } from "./document.ts";
 import { startsWith } from "./problems.ts";
-import { shapeAt } from "./shape.ts";
+import { pathOf } from "./shape.ts";
 
 /** A flag as typed: a short one such as `--rate`, or a dotted one such as `--load.interval`. */
 export interface Override {
@@ -12,17 +12,23 @@ export interface Override {
   value: string;
 }
 
-/** Splits `load.stages.0.rate` or `load.stages[0].rate`. Digits are an index only in a list. */
-export function pathOf(key: string): KeyPath {
-  const path: KeyPath = [];
-  for (const part of key.replace(/\[(\d+)\]/g, ".$1").split(".")) {
-    path.push(/^\d+$/.test(part) && shapeAt(path)?.items ? Number(part) : part);
-  }
-  return path;
-}
-
 export function flagError(flag: string, problem: string): InputError {
   return new InputError(printable(`${flag}: ${problem}.`));
+}
+
+export function valueAt(tree: unknown, path: KeyPath): unknown {
+  const found = path.reduce<unknown>(
+    (inner, key) => typeof inner === "object" && inner ? Reflect.get(inner, key) : undefined,
+    tree,
+  );
+  return found ?? undefined;
+}
+
+/** A value that a flag gave, or that was taken from another place in the plan. */
+interface Edit {
+  readonly path: KeyPath;
+  readonly flag?: string;
+  readonly source?: KeyPath;
 }
 
 function withValue(tree: unknown, [key, ...rest]: KeyPath, value: unknown, flag: string): unknown {
@@ -42,18 +48,21 @@ function withValue(tree: unknown, [key, ...rest]: KeyPath, value: unknown, flag:
 /** A plan not yet checked, which remembers the line or flag that each value came from. */
 export class Draft {
   value: unknown;
-  readonly #edits: { path: KeyPath; flag: string }[] = [];
+  #edits: Edit[] = [];
 
   constructor(readonly name: string, readonly document: Document) {
     this.value = document.value;
   }
 
   get(key: string): unknown {
-    const found = pathOf(key).reduce<unknown>(
-      (tree, part) => typeof tree === "object" && tree ? Reflect.get(tree, part) : undefined,
-      this.value,
-    );
-    return found ?? undefined;
+    return valueAt(this.value, pathOf(key));
+  }
+
+  copy(): Draft {
+    const copy = new Draft(this.name, this.document);
+    copy.value = this.value;
+    copy.#edits = [...this.#edits];
+    return copy;
   }
 
   /** Null removes a key. */
@@ -63,17 +72,56 @@ export class Draft {
     this.#edits.push({ path, flag });
   }
 
+  /** Sets a value that was written at `source`, where any problem with it is then reported. */
+  setFrom(source: KeyPath, path: KeyPath, value: unknown): void {
+    this.value = withValue(this.value, path, value, this.placeOf(source));
+    this.#edits.push({ path, source });
+  }
+
+  /** Sets a value that nobody wrote. */
+  fill(path: KeyPath, value: unknown): void {
+    this.value = withValue(this.value, path, value, this.name);
+  }
+
+  /** Also takes an entry out of a map of free names, where null would be a value. */
+  remove(path: KeyPath): void {
+    const { [path.at(-1)!]: _gone, ...rest } = valueAt(this.value, path.slice(0, -1)) as Record<
+      string,
+      unknown
+    >;
+    this.fill(path.slice(0, -1), rest);
+  }
+
+  #editAt(path: KeyPath): Edit | undefined {
+    return this.#edits.findLast((edit) => startsWith(path, edit.path));
+  }
+
+  #writtenAt(path: KeyPath): KeyPath {
+    const edit = this.#editAt(path);
+    return edit?.source ? [...edit.source, ...path.slice(edit.path.length)] : path;
+  }
+
   flagAt(path: KeyPath): string | undefined {
-    return this.#edits.findLast((edit) => startsWith(path, edit.path))?.flag;
+    return this.#editAt(this.#writtenAt(path))?.flag;
+  }
+
+  /** The flags that set this key, or one below it. */
+  flagsAround(path: KeyPath): string[] {
+    const below = this.#edits.filter((edit) => startsWith(edit.path, path));
+    const flags = [this.flagAt(path), ...below.map(({ flag }) => flag)];
+    return [...new Set(flags)].filter((flag): flag is string => flag?.startsWith("--") ?? false);
   }
 
   /** "FLAG", or "FILE:LINE" of the key or of the nearest one around it. */
-  placeOf(path: KeyPath): string {
+  placeOf(key: KeyPath): string {
+    const path = this.#writtenAt(key);
     for (let length = path.length; length > 0; length--) {
       const around = path.slice(0, length);
       const line = this.document.lineOf(around);
+      const inner = length === path.length &&
+          this.#edits.findLast((edit) => startsWith(edit.path, path)) || undefined;
       const place = this.flagAt(around) ?? (line && `${this.name}:${line}`) ??
-        this.#edits.findLast((edit) => length === path.length && startsWith(edit.path, path))?.flag;
+        (inner?.source ? this.placeOf(inner.source) : inner?.flag);
       if (place) return place;
     }
     return this.name;

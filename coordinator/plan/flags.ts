@@ -1,14 +1,13 @@
 import { type Command, Option } from "commander";
 import type { Environment } from "../../shared/environment.ts";
 import { InputError } from "../../shared/errors.ts";
-import type { Plan } from "../../shared/plan/schema.ts";
 import { commandFor, repeatable } from "../../shared/process/command_line.ts";
-import { flagError, type Override, pathOf } from "./draft.ts";
+import { flagError, type Override } from "./draft.ts";
 import { apiOfBatch } from "../data/datasets/batch_routes.ts";
-import { loadPlan } from "./load.ts";
+import { type OpenPlan, openPlan } from "./load.ts";
 import { absolutePath, userDirectory } from "./paths.ts";
 import { nearest } from "./problems.ts";
-import { keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
+import { keysBelow, pathOf, PLAN_SHAPE, shapeAt } from "./shape.ts";
 import { SHORT_FLAGS } from "./short_flags.ts";
 
 const HELP = `
@@ -94,13 +93,13 @@ function shortOverrides(command: Command): Override[] {
 }
 
 /** The plan that a parsed command asks for. The command must have been through `addPlanFlags`. */
-export async function planFromCommandLine(
+export async function openCommandLine(
   command: Command,
   options: { cwd: string; env: Environment } = {
     cwd: userDirectory(),
     env: Deno.env.get,
   },
-): Promise<Plan> {
+): Promise<OpenPlan> {
   const { files, overrides } = splitArguments(command);
   const configFile: string | undefined = command.getOptionValue("config_file");
   if (configFile !== undefined) files.push(configFile);
@@ -114,7 +113,7 @@ export async function planFromCommandLine(
   }
   overrides.push(...shortOverrides(command));
   const apiOfData = command.getOptionValue("offline") ? undefined : apiOfBatch;
-  return await loadPlan({ file: files[0], overrides }, { ...options, apiOfData });
+  return await openPlan({ file: files[0], overrides }, { ...options, apiOfData });
 }
 
 /** The absolute path of the plan file that a parsed command names, if any. */

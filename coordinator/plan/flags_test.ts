@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { Command } from "commander";
 import { testFolder } from "../../tests/support/folder.ts";
-import { addPlanFlags, planFromCommandLine } from "./flags.ts";
+import { addPlanFlags, openCommandLine } from "./flags.ts";
 
 const PLAN = `
 server: {type: mock, extra_body: {top_p: 1}}
@@ -21,7 +21,8 @@ async function planOf(line: string, ...more: string[]) {
   const program = new Command().exitOverride().addCommand(new Command("check"));
   const command = addPlanFlags(program.command("run").option("--nats <URL>"));
   command.parse([...line.split(" "), ...more], { from: "user" });
-  return { cwd, ...await planFromCommandLine(command, { cwd, env: () => undefined }) };
+  const open = await openCommandLine(command, { cwd, env: () => undefined });
+  return { cwd, ...await open.check(open.draft) };
 }
 
 async function stagesOf(line: string) {

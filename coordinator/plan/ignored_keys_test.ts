@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { PROJECT_ROOT } from "../../tests/support/process.ts";
 import { confinedPlan } from "../web/confine.ts";
 import { ignoredKeyWarnings, SCOPES } from "./ignored_keys.ts";
-import { pathOf } from "./draft.ts";
+import { pathOf } from "./shape.ts";
 import { loadPlan, parsePlan } from "./load.ts";
 import { shapeAt } from "./shape.ts";
 

@@ -19,11 +19,11 @@ import { absolutePath, resolveInputPaths, resolveOutputPaths, userDirectory } fr
 import { problemOf, shownKey, startsWith } from "./problems.ts";
 import { tidy } from "./tidy.ts";
 
-const MAX_PROBLEMS_SHOWN = 30;
+export const MAX_PROBLEMS_SHOWN = 30;
 /** Keys that it spells out in every config it saves, and that people seldom write. */
 const SAVED_BY_INFERENCE_PERF = ["report.session_lifecycle", "load.worker_max_tcp_connections"];
 
-function errorFor(draft: Draft, problems: Problem[]): InputError {
+export function errorFor(draft: Draft, problems: Problem[]): InputError {
   const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
     const stop = /[.?]$/.test(message) ? "" : ".";
     return printable(`${draft.placeOf(path)}: ${shownKey(path)} ${message}${stop}`);
@@ -90,27 +90,54 @@ interface LoadOptions {
   apiOfData?: ((plan: Plan) => Promise<ApiType | undefined>) | undefined;
 }
 
-/** Reads a plan file, flags or both. Input paths and the report folder come back absolute. */
-export async function loadPlan(
-  { file, overrides }: { file?: string; overrides: Override[] },
+/** A plan's file and flags, merged but not yet checked. */
+export interface OpenPlan {
+  readonly draft: Draft;
+  readonly hasFile: boolean;
+  readonly env: Environment | null;
+  /** Of `draft` or a copy of it. Input paths and the report folder come back absolute. */
+  check(draft: Draft): Promise<Plan>;
+}
+
+export function isExperiment({ draft }: OpenPlan): boolean {
+  const written = draft.get("experiment");
+  return isMap(written) ? Object.values(written).some((it) => it !== null) : written !== undefined;
+}
+
+interface PlanSource {
+  file?: string;
+  overrides: Override[];
+}
+
+export async function openPlan(
+  { file, overrides }: PlanSource,
   { cwd, env, apiOfData }: LoadOptions,
-): Promise<Plan> {
+): Promise<OpenPlan> {
   const path = absolutePath(file ?? ".", cwd);
-  const draft = file === undefined
+  const merged = file === undefined
     ? draftOf({}, "command line")
     : draftOf(await readText(path, MAX_PLAN_MEGABYTES), file);
-  applyOverrides(draft, overrides);
-  if (file === undefined) addDefaults(draft);
-  const directoriesFor = (key: KeyPath): string[] =>
-    file === undefined || draft.flagAt(key) ? [cwd] : [cwd, dirname(path)];
-  const resolve = (plan: Plan): Plan =>
-    resolveOutputPaths(resolveInputPaths(plan, directoriesFor), cwd);
-  const plan = check(draft, env, resolve);
-  const servers = [plan.server, ...Object.values(plan.fleet.regions ?? {})];
-  const isOpen = !draft.get("api.type") && plan.api.type === "completion" &&
-    !servers.some((server) => apiNamedBy(server?.base_url ?? ""));
-  const type = isOpen && await apiOfData?.(plan);
-  if (!type) return plan;
-  draft.set("api.type", type, `the url in ${plan.data.path}`);
-  return check(draft, env, resolve);
+  applyOverrides(merged, overrides);
+  async function checkDraft(draft: Draft): Promise<Plan> {
+    if (file === undefined) addDefaults(draft);
+    const directoriesFor = (key: KeyPath): string[] =>
+      file === undefined || draft.flagAt(key) ? [cwd] : [cwd, dirname(path)];
+    const resolve = (plan: Plan): Plan =>
+      resolveOutputPaths(resolveInputPaths(plan, directoriesFor), cwd);
+    const plan = check(draft, env, resolve);
+    const servers = [plan.server, ...Object.values(plan.fleet.regions ?? {})];
+    const isOpen = !draft.get("api.type") && plan.api.type === "completion" &&
+      !servers.some((server) => apiNamedBy(server?.base_url ?? ""));
+    const type = isOpen && await apiOfData?.(plan);
+    if (!type) return plan;
+    draft.set("api.type", type, `the url in ${plan.data.path}`);
+    return check(draft, env, resolve);
+  }
+  return { draft: merged, hasFile: file !== undefined, env, check: checkDraft };
+}
+
+/** Reads the plan of one run from a file, flags or both. */
+export async function loadPlan(source: PlanSource, options: LoadOptions): Promise<Plan> {
+  const open = await openPlan(source, options);
+  return await open.check(open.draft);
 }

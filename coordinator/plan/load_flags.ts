@@ -28,9 +28,29 @@ function loadTypeOf(draft: Draft): string {
   return String(draft.get("load.type") ?? "constant").toLowerCase();
 }
 
-/** Leaves one measured stage, modelled on the first. Warm-ups stay if the kind of load does. */
-function setLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string): void {
-  if (loadTypeOf(draft) === SESSIONS) return setSessionLevel(draft, flag, level);
+/** How people write thousands. 64,128 is taken for a list, as it nearly always is one. */
+const THOUSANDS = /^\d,\d{3}(\.\d+)?$|,0\d\d(?!\d)/;
+
+/** The values of `5,10`. A comma at the end settles that `1,100,` is a list. */
+function levelsOf(flag: string, written: string): string[] {
+  if (THOUSANDS.test(written.trim())) {
+    const list = /,0/.test(written) ? "" : `, or ${written}, (with a last comma) for two stages`;
+    const number = written.replaceAll(",", "");
+    throw flagError(
+      flag,
+      `${written} is ambiguous, as commas separate stages: write a number as ${number}${list}`,
+    );
+  }
+  const levels = written.replace(/,\s*$/, "").split(",").map((level) => level.trim());
+  if (levels.length > 1 && (levels.includes("") || levels[0] === "0")) {
+    throw flagError(flag, "takes a number such as 0.5, or a list of them such as 1,2,4");
+  }
+  return levels;
+}
+
+/** Leaves a measured stage for each level, modelled on the first. Warm-ups stay if the kind of load does. */
+function setLevels(draft: Draft, flag: "--rate" | "--concurrency", written: string): void {
+  if (loadTypeOf(draft) === SESSIONS) return setSessionLevels(draft, flag, written);
   const closed = flag === "--concurrency";
   const sameKind = (closed ? ["concurrent"] : ["constant", "poisson"]).includes(loadTypeOf(draft));
   const stages = stagesOf(draft);
@@ -42,19 +62,24 @@ function setLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string)
   for (const key of ["sweep", "search", "trace", "concurrency_level"]) {
     draft.set(["load", key], null, flag);
   }
-  const measured = { ...stage, duration, [closed ? "concurrency_level" : "rate"]: level };
-  draft.set("load.stages", [...warmups, measured], flag);
+  const measured = levelsOf(flag, written)
+    .map((level) => ({ ...stage, duration, [closed ? "concurrency_level" : "rate"]: level }));
+  draft.set("load.stages", [...warmups, ...measured], flag);
 }
 
 /** In a plan of sessions the level counts those, and the other kind of level goes. */
-function setSessionLevel(draft: Draft, flag: "--rate" | "--concurrency", level: string): void {
+function setSessionLevels(draft: Draft, flag: "--rate" | "--concurrency", written: string): void {
   const stages = stagesOf(draft);
   const { duration, num_sessions, timeout, shares, burstiness } = stages.find(isMeasured) ?? {};
-  const own = flag === "--rate"
-    ? { session_rate: level, burstiness }
-    : { concurrent_sessions: level };
+  const measured = levelsOf(flag, written).map((level) => ({
+    duration,
+    num_sessions,
+    timeout,
+    shares,
+    ...flag === "--rate" ? { session_rate: level, burstiness } : { concurrent_sessions: level },
+  }));
   const warmups = stages.filter((stage) => stage.warmup === true);
-  draft.set("load.stages", [...warmups, { duration, num_sessions, timeout, shares, ...own }], flag);
+  draft.set("load.stages", [...warmups, ...measured], flag);
 }
 
 function measuredKeys(draft: Draft): string[] {
@@ -120,10 +145,12 @@ export function applyLoadFlags(draft: Draft, flags: Map<string, string>): void {
       "cannot go with --rate; to cap requests in flight, use --load.worker_max_concurrency",
     );
   }
-  if (rate !== undefined) setLevel(draft, "--rate", rate);
+  if (rate !== undefined) setLevels(draft, "--rate", rate);
   else if (concurrency !== undefined && loadTypeOf(draft) === "batch") {
-    draft.set("load.concurrency_level", concurrency, "--concurrency");
-  } else if (concurrency !== undefined) setLevel(draft, "--concurrency", concurrency);
+    const [level, another] = levelsOf("--concurrency", concurrency);
+    if (another) throw flagError("--concurrency", "a batch has one stage, so give one number");
+    draft.set("load.concurrency_level", level, "--concurrency");
+  } else if (concurrency !== undefined) setLevels(draft, "--concurrency", concurrency);
   if (duration === undefined && requests === undefined) return;
   if (["batch", "trace_replay"].includes(loadTypeOf(draft))) {
     const flag = duration === undefined ? "--requests" : "--duration";

@@ -1,8 +1,8 @@
 import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { readDocument } from "./document.ts";
-import { type Draft, type Override, pathOf } from "./draft.ts";
-import { shapeAt } from "./shape.ts";
+import type { Draft, Override } from "./draft.ts";
+import { pathOf, shapeAt } from "./shape.ts";
 import { applyShortFlags, isShortFlag } from "./short_flags.ts";
 
 function valueOf({ flag, value }: Override, path: KeyPath): unknown {

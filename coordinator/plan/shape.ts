@@ -59,3 +59,12 @@ export function keysBelow(shape: Shape, prefix = ""): string[] {
     [key, child],
   ) => [prefix + key, ...keysBelow(flatten(child), `${prefix}${key}.`)]);
 }
+
+/** Splits `load.stages.0.rate` or `load.stages[0].rate`. Digits are an index only in a list. */
+export function pathOf(key: string): KeyPath {
+  const path: KeyPath = [];
+  for (const part of key.replace(/\[(\d+)\]/g, ".$1").split(".")) {
+    path.push(/^\d+$/.test(part) && shapeAt(path)?.items ? Number(part) : part);
+  }
+  return path;
+}

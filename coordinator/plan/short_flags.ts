@@ -142,8 +142,11 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
     help: "time replies without the system's libraries",
     apply: sets("load.timestamps", "user"),
   },
-  "--rate": { takes: "N", help: "requests a second, for the whole fleet" },
-  "--concurrency": { takes: "N", help: "keep N requests in flight, in place of a rate" },
+  "--rate": { takes: "N", help: "requests a second, for the whole fleet; 5,10 gives a stage each" },
+  "--concurrency": {
+    takes: "N",
+    help: "keep N requests in flight, in place of a rate; 1,2,4 gives a stage each",
+  },
   "--duration": { takes: "TIME", help: "length of each stage: seconds, or 90s, 5m, 2h" },
   "--requests": { takes: "N", help: "requests in each stage, in place of a duration" },
   "--dataset": {
@@ -190,6 +193,11 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
     takes: "N",
     help: "agents to start, or to wait for with --nats",
     apply: sets("fleet.agents"),
+  },
+  "--repeat": {
+    takes: "N",
+    help: "run it N times, and give confidence intervals",
+    apply: sets("experiment.repeats"),
   },
   "--label": { takes: "TEXT", help: "a name for the run", apply: sets("label") },
   "--out": { takes: "DIR", help: "the report folder", apply: sets("storage.local_storage.path") },

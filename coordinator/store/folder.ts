@@ -5,7 +5,7 @@ import { InputError, messageOf } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
-import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
+import { CHECKPOINT_NAME, EXPERIMENT_NAME, REPORT_NAME } from "../formats/report_file.ts";
 import { LOG_NAMES } from "../formats/record_log.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
 import { compactTime } from "../report/numbers.ts";
@@ -21,6 +21,7 @@ const OWN_NAMES: readonly string[] = [
   REPORT_NAME,
   CHECKPOINT_NAME,
   BATCH_NAME,
+  EXPERIMENT_NAME,
   ...Object.values(LOG_NAMES),
 ];
 

@@ -241,7 +241,12 @@ function workloadBlocks(record: RunRecord, checked: Checked): Line[][] {
 }
 
 /** What `coordinator check` found. */
-export function renderCheck(record: RunRecord, checked: Checked, screen: Screen): string {
+export function renderCheck(
+  record: RunRecord,
+  checked: Checked,
+  screen: Screen,
+  concludes: boolean = true,
+): string {
   const { agents } = record;
   const regions = [...new Set(agents.map(({ region }) => region))].join(", ");
   const users = plannedUsersText(record.plan);
@@ -268,6 +273,6 @@ export function renderCheck(record: RunRecord, checked: Checked, screen: Screen)
     ...only
       ? [block(only.samples.flatMap(sampleLines))]
       : workloadBlocks(record, checked).map(block),
-    conclusion,
+    concludes ? conclusion : [],
   ]);
 }

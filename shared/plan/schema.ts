@@ -19,7 +19,11 @@ function complete({ workloads, ...written }: WrittenPlan): Plan {
   return { ...written, data, load, workloads: completed };
 }
 
-function checked(written: WrittenPlan, context: z.RefinementCtx): Plan {
+const ONE_RUN = "runs only from the command line. `serve` and the library take one run at a " +
+  "time: remove it, and submit a plan for each run";
+
+function checked({ experiment, ...written }: WrittenPlan, context: z.RefinementCtx): Plan {
+  if (experiment) complain(context, ["experiment"], ONE_RUN);
   const plan = complete(written);
   for (const { path, message } of (plan.workloads ? conflictsInMix : conflictsIn)(plan)) {
     complain(context, path, message);

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { breakersSection, fleetSection, thresholdsSection } from "./control_sections.ts";
 import { type Data, dataSection } from "./data_section.ts";
+import { experimentSection } from "./values/experiment_section.ts";
 import { plainText, section } from "./values/fields.ts";
 import { loadSection } from "./load_section.ts";
 import {
@@ -33,6 +34,8 @@ export const writtenPlan = section({
   thresholds: thresholdsSection.default(() => [])
     .describe("Conditions such as `ttft.p99 < 500ms`, to hold in every stage but warm-ups."),
   circuit_breakers: breakersSection.default(() => []).describe("Rules that stop a run early."),
+  experiment: experimentSection.optional()
+    .describe("Runs the plan [many times, with changes](experiments.md)."),
   metrics: metricsSection.optional().describe("The server's own metrics."),
   report: reportSection.prefault({}).describe("What the report holds."),
   storage: storageSection.prefault({}).describe("Where the report goes."),
@@ -45,7 +48,7 @@ export type PlannedWorkload =
   & { data: Data };
 
 /** A checked plan with its defaults filled in. It is valid input, and parses to itself. */
-export type Plan = Omit<WrittenPlan, "data" | "workloads"> & {
+export type Plan = Omit<WrittenPlan, "data" | "workloads" | "experiment"> & {
   data: Data;
   workloads?: PlannedWorkload[];
 };

@@ -47,11 +47,19 @@ export function paretoPoints(reports: readonly Report[]): ParetoPoint[] {
         held: conclusion!.held === true && !isFailing(stage) && !client_limited,
       };
     })
-  ).sort((a, b) =>
+  );
+  return withFrontier(points);
+}
+
+/** Marks the points that no other outdoes, and puts the slowest for a user first. */
+export function withFrontier<
+  Point extends Pick<ParetoPoint, "tokensPerSecPerUser" | "tokensPerSecPerGpu" | "held">,
+>(all: readonly Point[]): (Point & { isOnFrontier: boolean })[] {
+  const points = all.toSorted((a, b) =>
     b.tokensPerSecPerUser - a.tokensPerSecPerUser || b.tokensPerSecPerGpu - a.tokensPerSecPerGpu
   );
-  let best: typeof points[number] | undefined;
-  return points.map((point): ParetoPoint => {
+  let best: Point | undefined;
+  return points.map((point) => {
     const isOnFrontier = point.held && (
       best === undefined || point.tokensPerSecPerGpu > best.tokensPerSecPerGpu ||
       (point.tokensPerSecPerGpu === best.tokensPerSecPerGpu &&

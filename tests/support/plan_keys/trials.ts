@@ -49,7 +49,8 @@ export function leavesOf(shape: Shape = PLAN_SHAPE, key = ""): [string, Shape][]
   if (hasKeys(items)) return leavesOf(items, `${key}.0`);
   if (hasKeys(others)) return leavesOf(others as Shape, `${key}.us`);
   if (!properties) return [[key, shape]];
-  return Object.entries(properties)
+  // It is no part of one run, and is tried in tests/experiments_test.ts.
+  return Object.entries(properties).filter(([name]) => key !== "" || name !== "experiment")
     .flatMap(([name, child]) => leavesOf(child, key ? `${key}.${name}` : name));
 }
 

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { Draft, pathOf } from "../../../coordinator/plan/draft.ts";
+import { Draft } from "../../../coordinator/plan/draft.ts";
 import { ignoredKeyWarnings } from "../../../coordinator/plan/ignored_keys.ts";
 import { parsePlan } from "../../../coordinator/plan/load.ts";
 import { shownKey } from "../../../coordinator/plan/problems.ts";
-import { isDistribution, shapeAt } from "../../../coordinator/plan/shape.ts";
+import { isDistribution, pathOf, shapeAt } from "../../../coordinator/plan/shape.ts";
 import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { type Context, CONTEXTS, type Keys, writeInputs } from "../plan_keys/contexts.ts";

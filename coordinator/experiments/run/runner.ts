@@ -1,0 +1,196 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { randomId } from "../../../shared/bus/bus.ts";
+import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
+import { freshSeed } from "../../../shared/plan/load_section.ts";
+import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
+import type { StopSignal } from "../../../shared/process/signals.ts";
+import { VERSION } from "../../../shared/version.ts";
+import { amended } from "../../plan/ignored_keys.ts";
+import { Run, type RunOptions, type RunOutcome } from "../../run/run.ts";
+import type { ExperimentPlan } from "../plan/expand.ts";
+import { workloadKeysOf } from "../plan/naming.ts";
+import { type Turn, turnsOf } from "../plan/schedule.ts";
+import { type CellSetup, summedUp } from "../results/cells.ts";
+import { failure, type Findings, findingsOf } from "../results/figures.ts";
+import { rulingsOf } from "../results/winners.ts";
+import {
+  CONFIDENCE,
+  type Experiment,
+  EXPERIMENT_FORMAT,
+  type ExperimentCell,
+  type ExperimentRun,
+} from "../schema.ts";
+import { writeExperiment } from "../store/folder.ts";
+import { storageAt } from "../store/upload.ts";
+import { PROMPTS_REPEAT, warningsBefore } from "./preflight.ts";
+import { SharedFleet } from "./shared_fleet.ts";
+
+/** The experiment exits with the first of these that any run gave. */
+const GRAVEST_FIRST = [EXIT.couldNotRun, EXIT.noVerdict, EXIT.thresholdMissed];
+const MAX_SLUG_LENGTH = 60;
+
+export interface RunnerOptions extends RunOptions {
+  /** Claimed by the caller. */
+  readonly folder: string;
+  /** What an earlier try left there. Its finished runs are kept, and all others are run. */
+  readonly earlier?: Experiment;
+  /** If it throws, the run fails. */
+  beforeRun?(turn: Turn, plan: Plan, signal: AbortSignal): Promise<void>;
+  /** In place of `run.execute`, to show the run or upload its report. */
+  execute?(run: Run, plan: Plan): Promise<RunOutcome>;
+  afterRun?(run: ExperimentRun): void;
+}
+
+function setupsOf({ cells }: ExperimentPlan): CellSetup[] {
+  const workloads = cells.map(({ matrix }) => JSON.stringify(workloadKeysOf(matrix)));
+  const contests = [...new Set(workloads)];
+  return cells.map(({ plan: { report, load }, ...shown }, index) => ({
+    index,
+    ...shown,
+    contest: contests.indexOf(workloads[index]!),
+    seeks_load: Boolean(load.search ?? load.sweep),
+    gpus: report.gpus ?? null,
+    hourly_price: report.hourly_price ?? null,
+    target_rate: report.target_rate ?? null,
+  }));
+}
+
+/** Runs every cell, again and again, on one fleet, and keeps experiment.json up to date. */
+export class ExperimentRunner {
+  readonly #planned: ExperimentPlan;
+  readonly #options: RunnerOptions;
+  readonly #identity: Pick<Experiment, "id" | "started_at">;
+  readonly #turns: readonly Turn[];
+  readonly #runs: ExperimentRun[];
+  readonly #cells: ExperimentCell[];
+  readonly #warnings: Experiment["warnings"];
+  readonly #stopping = new AbortController();
+  #signal: StopSignal | null = null;
+  #current: Run | null = null;
+
+  constructor(planned: ExperimentPlan, options: RunnerOptions) {
+    const { id = randomId(10), started_at = new Date().toISOString(), runs = [], warnings } =
+      options.earlier ?? {};
+    this.#planned = planned;
+    this.#options = options;
+    this.#identity = { id, started_at };
+    this.#turns = turnsOf(planned.cells.length, planned.repeats);
+    this.#runs = runs.filter(({ outcome }) => outcome === "finished");
+    this.#cells = setupsOf(planned).map((cell) => summedUp(cell, this.#runs));
+    this.#warnings = [...warnings ?? warningsBefore(planned)];
+  }
+
+  get interrupted(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  interrupt(signal: StopSignal): void {
+    this.#signal = signal;
+    this.#stopping.abort();
+    this.#current?.interrupt(signal);
+  }
+
+  /** As it stands. */
+  experiment(): Experiment {
+    const { label, repeats, seed } = this.#planned;
+    const runs = this.#runs.toSorted((a, b) => a.index - b.index);
+    const isWhole = runs.filter(({ outcome }) => outcome !== "interrupted").length ===
+      this.#turns.length;
+    const codes = [...runs.map(({ exit_code }) => exit_code), isWhole ? EXIT.ok : EXIT.noVerdict];
+    const signal = isWhole ? null : this.#signal;
+    const experiment: Experiment = {
+      format: EXPERIMENT_FORMAT,
+      version: VERSION,
+      ...this.#identity,
+      label,
+      ending: isWhole ? "completed" : signal ? "interrupted" : "running",
+      exit_code: signal ? EXIT[signal] : GRAVEST_FIRST.find((it) => codes.includes(it)) ?? EXIT.ok,
+      repeats,
+      confidence: CONFIDENCE,
+      seed,
+      warnings: [...this.#warnings],
+      file_prefix: this.#planned.cells[0]!.plan.storage.local_storage.report_file_prefix,
+      rulings: [],
+      cells: [...this.#cells],
+      runs,
+    };
+    return { ...experiment, rulings: rulingsOf(experiment) };
+  }
+
+  /** Throws only if experiment.json cannot be written. */
+  async execute(): Promise<Experiment> {
+    const { folder, connect, afterRun } = this.#options;
+    const origins = new Set(this.#planned.cells.flatMap(({ plan }) => targetsOf(plan)));
+    await using fleet = new SharedFleet(connect, [...origins]);
+    const done = new Set(this.#runs.map(({ index }) => index));
+    for (const turn of this.#turns.filter(({ index }) => !done.has(index))) {
+      await writeExperiment(folder, this.experiment());
+      const run = this.#signal ? null : await this.#take(turn, fleet);
+      if (run === null) break;
+      this.#runs.push(run);
+      this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
+      afterRun?.(run);
+    }
+    const experiment = this.experiment();
+    await writeExperiment(folder, experiment);
+    return experiment;
+  }
+
+  /** One that an earlier try left is kept, so the name then gets a suffix. */
+  #folderName({ index, cell, repeat }: Turn): string {
+    const { cells } = this.#planned;
+    const number = String(index + 1).padStart(String(this.#turns.length).length, "0");
+    const words = cells.length > 1 ? cells[cell]!.name.slice(0, MAX_SLUG_LENGTH) : "";
+    const name = ["run", number, ...words.match(/\w+(\.\w+)*/g) ?? [], `r${repeat + 1}`].join("-");
+    for (let attempt = 1;; attempt++) {
+      const free = attempt > 1 ? `${name}-${attempt}` : name;
+      if (!existsSync(join(this.#options.folder, free))) return free;
+    }
+  }
+
+  #planFor({ cell, repeat }: Turn, name: string, salt: number): Plan {
+    const { label, cells } = this.#planned;
+    const { plan, name: cellName } = cells[cell]!;
+    const storage = storageAt(plan.storage, this.#identity.started_at, name);
+    const local_storage = { ...storage.local_storage, path: join(this.#options.folder, name) };
+    const hasOwnLabel = cells.length === 1 || (plan.label ?? null) !== label;
+    return amended(plan, {
+      label: hasOwnLabel ? plan.label : [label, cellName].filter(Boolean).join(": ").slice(0, 200),
+      load: { ...plan.load, base_seed: plan.load.base_seed + repeat, salt },
+      storage: { ...storage, local_storage },
+    });
+  }
+
+  /** Null if a signal came before any load was sent. */
+  async #take(turn: Turn, fleet: SharedFleet): Promise<ExperimentRun | null> {
+    const { cwd, env, beforeRun, execute = (run) => run.execute() } = this.#options;
+    const [name, salt, startedAt] = [this.#folderName(turn), freshSeed(), performance.now()];
+    const plan = this.#planFor(turn, name, salt);
+    const run = this.#current = new Run(plan, { connect: fleet.connect, cwd, env });
+    let findings: Findings;
+    try {
+      await beforeRun?.(turn, plan, this.interrupted);
+      const { report } = await execute(run, plan);
+      findings = findingsOf(report);
+      if (report.agents.some(({ state }) => state === "lost")) fleet.spoil();
+      // A trace may turn out to hold its prompts.
+      if (report.dataset && !report.plan.data.cache_bust) this.#noteRepeatedPrompts();
+    } catch (error) {
+      if (this.#signal) return null;
+      if (!(error instanceof UserError)) console.error(error);
+      findings = failure(messageOf(error));
+    } finally {
+      this.#current = null;
+    }
+    const folder = existsSync(plan.storage.local_storage.path) ? name : null;
+    const seconds = (performance.now() - startedAt) / 1000;
+    return { ...turn, seed: plan.load.base_seed, salt, folder, seconds, ...findings };
+  }
+
+  #noteRepeatedPrompts(): void {
+    const isTold = this.#warnings.some(({ code }) => code === PROMPTS_REPEAT.code);
+    if (!isTold && this.#planned.repeats > 1) this.#warnings.push(PROMPTS_REPEAT);
+  }
+}

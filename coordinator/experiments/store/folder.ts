@@ -1,0 +1,85 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError, messageOf, RunError } from "../../../shared/errors.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
+import { printable } from "../../../shared/text.ts";
+import { writeAtomically } from "../../io/atomic_write.ts";
+import { fileError } from "../../io/text_file.ts";
+import { claimReportFolder } from "../../store/folder.ts";
+import { LOCK_NAME, tryLock } from "../../store/lock.ts";
+import { readExperiment } from "../read.ts";
+import { type Experiment, EXPERIMENT_NAME } from "../schema.ts";
+import { experimentCsv } from "../views/csv.ts";
+import { experimentMarkdown } from "../views/markdown.ts";
+import { experimentPage } from "../views/page.ts";
+
+/** Everything that is made from experiment.json alone. */
+const VIEWS: Readonly<Record<string, (experiment: Experiment) => string>> = {
+  "summary.csv": experimentCsv,
+  "summary.md": experimentMarkdown,
+  "report.html": experimentPage,
+};
+
+/** experiment.json is last, so whoever sees it in a bucket can rely on the rest. */
+export const EXPERIMENT_FILES: readonly string[] = [...Object.keys(VIEWS), EXPERIMENT_NAME];
+
+export interface ClaimedFolder extends AsyncDisposable {
+  readonly path: string;
+}
+
+/** Reserves the plan's report folder. A prefix is for the files of the runs. */
+export async function claimExperimentFolder(plan: Plan, cwd: string): Promise<ClaimedFolder> {
+  const local_storage = { path: plan.storage.local_storage.path };
+  const folder = await claimReportFolder({ ...plan, storage: { local_storage } }, { cwd });
+  const { path } = folder;
+  const taken = EXPERIMENT_FILES.find((name) => existsSync(join(path, name)));
+  if (taken === undefined) return { path, [Symbol.asyncDispose]: () => folder.abandon() };
+  await folder.abandon();
+  throw new InputError(printable(
+    `The report folder ${path} already holds ${taken}, which is never overwritten. ` +
+      "Choose another with --out.",
+  ));
+}
+
+async function write(folder: string, name: string, text: string): Promise<void> {
+  try {
+    await mkdir(folder, { recursive: true });
+    await writeAtomically(join(folder, name), text);
+  } catch (error) {
+    throw new RunError(printable(`Could not write ${join(folder, name)}: ${messageOf(error)}`));
+  }
+}
+
+/** Indented for people, except the long lists, which get a line for each entry. */
+export function writeExperiment(
+  folder: string,
+  { cells, runs, ...rest }: Experiment,
+): Promise<void> {
+  const lines = (items: readonly unknown[]): string =>
+    items.map((item) => `\n  ${JSON.stringify(item)}`).join(",");
+  const head = JSON.stringify(rest, null, 1).slice(0, -"\n}".length);
+  const text = `${head},\n "cells": [${lines(cells)}\n ],\n "runs": [${lines(runs)}\n ]\n}\n`;
+  return write(folder, EXPERIMENT_NAME, text);
+}
+
+/** Returns how many files it wrote. */
+export async function writeViews(folder: string, experiment: Experiment): Promise<number> {
+  for (const [name, view] of Object.entries(VIEWS)) await write(folder, name, view(experiment));
+  return Object.keys(VIEWS).length;
+}
+
+/** Writes the views again. `files` is null if the experiment is still going, and was left alone. */
+export async function rebuildExperiment(
+  folder: string,
+): Promise<{ experiment: Experiment; files: number | null }> {
+  const release = await tryLock(join(folder, LOCK_NAME)).catch((error: unknown): never => {
+    throw fileError(folder, null, `cannot be written (${messageOf(error)}). Work on a copy.`);
+  });
+  try {
+    const experiment = await readExperiment(folder);
+    return { experiment, files: release && await writeViews(folder, experiment) };
+  } finally {
+    await release?.();
+  }
+}

@@ -1,0 +1,107 @@
+import { EXIT } from "../../../shared/errors.ts";
+import { badge, type Content, heading, markup, table } from "../../page/markup.ts";
+import { plainPage } from "../../page/page.ts";
+import { figure, words } from "../../page/tables.ts";
+import { banner, formatStart } from "../../page/view.ts";
+import { ABSENT, formatDuration, formatNumber } from "../../report/numbers.ts";
+import { formatValue } from "../plan/naming.ts";
+import type { Experiment, ExperimentCell, ExperimentRun } from "../schema.ts";
+import { paretoSection } from "./pareto.ts";
+import { capacityTable, figuresTable, type TextTable } from "./tables.ts";
+import {
+  answersOf,
+  headlineOf,
+  intervalNote,
+  sizingNote,
+  troublesOf,
+  warningsOf,
+} from "./words.ts";
+
+/** What `table` shows at the most, so a longer list is cut into several. */
+const ROWS_A_TABLE = 1000;
+
+function inTables<Row>(rows: readonly Row[], show: (part: Row[]) => Content): Content {
+  return [...Map.groupBy(rows, (_, at) => Math.floor(at / ROWS_A_TABLE)).values()].map(show);
+}
+
+function textTable({ title, headings, rows, notes }: TextTable, lead: string | null): Content {
+  const columns = headings.map((name, at) => ({
+    title: name,
+    words: at === 0,
+    cell: (row: readonly string[]): string => row[at]!,
+  }));
+  return [
+    heading(title, [lead ?? [], notes].flat().join(" ")),
+    inTables(rows, (part) => table(title, columns, part)),
+  ];
+}
+
+function list(title: string, items: readonly string[]): Content {
+  return items.length > 0 &&
+    markup`${heading(title)}<ul class="card checks">${
+      items.map((it) => markup`<li>${it}</li>`)
+    }</ul>`;
+}
+
+function runTable({ runs, cells, file_prefix = "" }: Experiment): Content {
+  const link = ({ index, folder }: ExperimentRun): Content =>
+    folder === null
+      ? `Run ${index + 1}`
+      : markup`<a href="./${folder}/${encodeURIComponent(file_prefix)}report.html">Run ${
+        index + 1
+      }</a>`;
+  const result = ({ outcome, exit_code, verdict }: ExperimentRun): Content => {
+    const tone = exit_code === EXIT.ok ? "good" : outcome === "failed" ? "bad" : "doubtful";
+    return [badge(outcome, tone), verdict];
+  };
+  const columns = [
+    words<ExperimentRun>("Run", link),
+    words<ExperimentRun>("Cell", ({ cell }) => cells[cell]!.name),
+    figure<ExperimentRun>("Repeat", formatNumber, ({ repeat }) => repeat + 1),
+    figure<ExperimentRun>("Held, requests/s", formatNumber, ({ capacity }) => capacity?.rate),
+    figure<ExperimentRun>("Took", (it) => it ? formatDuration(it) : ABSENT, (run) => run.seconds),
+    words<ExperimentRun>("Result", result),
+  ];
+  return runs.length > 0 &&
+    [
+      heading("Runs", "In the order in which they ran."),
+      inTables(runs, (part) => table("Runs", columns, part)),
+    ];
+}
+
+function variantTable({ cells }: Experiment): Content {
+  const variants = [...new Map(cells.map((cell) => [cell.variant, cell])).values()];
+  const keys = ({ settings }: ExperimentCell): string =>
+    Object.entries(settings).map(([key, value]) => `${key}: ${formatValue(value)}`).join(", ");
+  const columns = [
+    words<ExperimentCell>("Variant", ({ variant }) => variant),
+    words<ExperimentCell>("Sets", (cell) => keys(cell) || "nothing"),
+  ];
+  return variants[0]!.variant !== null &&
+    [heading("Variants"), table("Variants", columns, variants)];
+}
+
+export function experimentPage(experiment: Experiment): string {
+  const { label, started_at } = experiment;
+  const headline = headlineOf(experiment);
+  const answers = answersOf(experiment).map((answer) => markup`<li><b>${answer}</b></li>`);
+  const capacities = capacityTable(experiment);
+  const body = markup`${[
+    banner({ ...headline, extra: markup`<ul class="checks">${answers}</ul>` }, [
+      label && markup`<b>${label}</b>`,
+      formatStart(started_at),
+      intervalNote(experiment),
+      markup`<a href="summary.csv">summary.csv</a>`,
+      markup`<a href="experiment.json">experiment.json</a>`,
+    ]),
+    list("Problems", troublesOf(experiment)),
+    capacities && textTable(capacities, sizingNote(experiment)),
+    textTable(figuresTable(experiment), capacities ? null : sizingNote(experiment)),
+    paretoSection(experiment),
+    list("Warnings", warningsOf(experiment)),
+    variantTable(experiment),
+    runTable(experiment),
+  ]}`;
+  return plainPage([headline.word, label ?? "experiment", "tokenfleet"].join(" · "), String(body))
+    .html;
+}
