@@ -124,3 +124,22 @@ Deno.test("errors name the flag", async () => {
     await assert.rejects(planOf(line), { message }, line);
   }
 });
+
+Deno.test("a list of rates or levels gives a stage each, unless it may be one number", async () => {
+  assert.deepEqual(await stagesOf("--url h --rate 5,10 --requests 20"), [
+    { rate: 5, duration: 4 },
+    { rate: 10, duration: 2 },
+  ]);
+  for (
+    const [list, levels] of [["1,2,4", [1, 2, 4]], ["64,128", [64, 128]], ["1,100,", [1, 100]]]
+  ) {
+    const stages = await stagesOf(`--url h --concurrency ${list}`);
+    assert.deepEqual(stages.map((stage) => stage.concurrency_level), levels);
+  }
+  for (const written of ["1,000", "2,500", "10,000", "1,024", "1,000,000", "5,1,000"]) {
+    await assert.rejects(planOf(`--url h --rate ${written}`), /--rate: .* is ambiguous/);
+  }
+  for (const written of ["0,5", "1,,2", ",2"]) {
+    await assert.rejects(planOf(`--url h --rate ${written}`), /--rate: takes a number/);
+  }
+});

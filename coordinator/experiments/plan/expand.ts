@@ -126,6 +126,27 @@ function cellsError(faults: ReadonlyMap<string, Choice[]>, cells: number): Input
   return new InputError(lines.join("\n"));
 }
 
+async function checkAll(
+  open: OpenPlan,
+  choices: readonly Choice[],
+  seed: number,
+): Promise<(Choice & { own: Draft; plan: Plan })[]> {
+  const faults = new Map<string, Choice[]>();
+  const checked: (Choice & { own: Draft; plan: Plan })[] = [];
+  for (const choice of choices) {
+    try {
+      const own = draftFor(open, choice);
+      if (own.get("load.base_seed") === undefined) own.fill(["load", "base_seed"], seed);
+      checked.push({ ...choice, own, plan: await open.check(own) });
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      for (const line of error.message.split("\n")) entryOf(faults, line, () => []).push(choice);
+    }
+  }
+  if (faults.size > 0) throw cellsError(faults, choices.length);
+  return checked;
+}
+
 /** A flag outranks a plan's file, but here it would make all cells alike. */
 function overruledFlags(draft: Draft, choices: readonly Choice[]): Warning[] {
   const isSetByAll = (path: KeyPath): boolean =>
@@ -158,32 +179,22 @@ export async function expandExperiment(
   if (clashes.length > 0) refuse(draft, clashes);
 
   const base = tidy({ ...draft.value as object, experiment: null }, open.env, false).value;
-  const faults = new Map<string, Choice[]>();
-  const cells: (Omit<PlannedCell, "name"> & { withheld: KeyPath[] })[] = [];
-  for (const choice of choices) {
-    try {
-      const own = draftFor(open, choice);
-      if (own.get("load.base_seed") === undefined) own.fill(["load", "base_seed"], seed);
-      let plan = await open.check(own);
-      const withheld = strayCredentials(base, plan, choice.leaves);
-      withheld.forEach((path) => own.remove(path));
-      if (withheld.length > 0) plan = await open.check(own);
-      const { variant, point } = choice;
-      const [matrix, settings] = [point, variant.settings].map((it) => shownSettings(plan, it));
-      cells.push({ variant: variant.name, matrix: matrix!, settings: settings!, plan, withheld });
-    } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      for (const line of error.message.split("\n")) entryOf(faults, line, () => []).push(choice);
-    }
+  const checked = await checkAll(open, choices, seed);
+  const strays = strayCredentials(base, checked);
+  const cells: Omit<PlannedCell, "name">[] = [];
+  for (const [at, { own, plan: whole, variant, point }] of checked.entries()) {
+    strays[at]!.forEach((path) => own.remove(path));
+    const plan = strays[at]!.length > 0 ? await open.check(own) : whole;
+    const [matrix, settings] = [point, variant.settings].map((it) => shownSettings(whole, it));
+    cells.push({ variant: variant.name, matrix: matrix!, settings: settings!, plan });
   }
-  if (faults.size > 0) throw cellsError(faults, choices.length);
 
   const label = valueAt(base, ["label"]) as string | undefined ?? null;
   const names = namesOf(cells, label ?? "all runs");
   const warnings = overruledFlags(draft, choices);
-  const strangers = names.filter((_, at) => cells[at]!.withheld.length > 0);
+  const strangers = names.filter((_, at) => strays[at]!.length > 0);
   if (strangers.length > 0) {
-    const keys = new Set(cells.flatMap(({ withheld }) => withheld.map(shownKey)));
+    const keys = new Set(strays.flat().map(shownKey));
     const message = `The plan's ${formatNames([...keys])} will not be sent in ` +
       `${counted(strangers.length, "cell")} on another origin (${strangers[0]}). ` +
       "If that server needs any, set it in the variant or the matrix.";
@@ -197,7 +208,7 @@ export async function expandExperiment(
     label,
     repeats,
     seed: valueAt(base, ["load", "base_seed"]) as number | undefined ?? seed,
-    cells: cells.map(({ withheld: _told, ...cell }, at) => ({ ...cell, name: names[at]! })),
+    cells: cells.map((cell, at) => ({ ...cell, name: names[at]! })),
     warnings,
   };
 }
