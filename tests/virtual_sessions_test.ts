@@ -187,6 +187,21 @@ Deno.test("a rate's last sessions get the grace to finish in", async () => {
   assert.ok(timeline.every(({ planned }) => planned === null));
 });
 
+Deno.test("on the clock, a rate's throughput is over the time in which its sessions sent", async () => {
+  const stage = { session_rate: 2, duration: 1 };
+  const world = await worldOf(Array(4).fill(chain(10, 900)), {
+    load: { drain: false, stages: [stage, stage] },
+  });
+  const first = await begin(world, stage, 60_000);
+  const second = world.start(sessionStage(stage), 60_000, undefined, first.startAt + 1000);
+  await first.finish();
+  await second.finish();
+  // A session takes 9.1 s, and each stage's second one begins after 0.5 s.
+  const { stages, summary } = reportOf(world);
+  near(stages[0]!.requests_per_sec, 20 / 9.6, 0.01);
+  near(summary.requests_per_sec, 40 / 10.6, 0.01);
+});
+
 Deno.test("a rate under a cap begins every session of a count, late, and says so", async () => {
   const world = await worldOf(Array(6).fill(chain(5)));
   await play(world, { session_rate: 10, concurrent_sessions: 2, num_sessions: 6 });
@@ -297,4 +312,25 @@ Deno.test("a stop ends pausing sessions at once, and lets no further call fall d
   const { requests, end } = await finish();
   assert.deepEqual([requests.planned, requests.succeeded, requests.sessions!.cancelled], [4, 4, 2]);
   assert.ok(end! < 1);
+});
+
+Deno.test("a stage whose keys contradict each other is refused at the key, with a remedy", () => {
+  const refusals: [load: object, problem: RegExp][] = [
+    [{ stages: [{ rate: 3, duration: 2 }] }, /^rate counts requests: .* session_rate$/],
+    [
+      { type: "constant", stages: [{ concurrent_sessions: 3 }] },
+      /^concurrent_sessions needs load.type/,
+    ],
+    [{ stages: [{ num_sessions: 3 }] }, /needs concurrent_sessions or session_rate/],
+    [{ stages: [{ session_rate: 1, end_session_rate: 4 }] }, /^duration is required for a ramp/],
+    [{ stages: [{ session_rate: 0.1, duration: 2 }] }, /would begin no session/],
+    [{ stages: [{ concurrent_sessions: 1, burstiness: 1 }] }, /^burstiness needs session_rate/],
+    [{ drain: false, stages: [{ session_rate: 1 }, { session_rate: 1 }] }, /needs a duration/],
+  ];
+  for (const [load, problem] of refusals) {
+    const plan = { server: { type: "mock" }, load: { type: "trace_session_replay", ...load } };
+    const issues = planSchema.safeParse(plan).error!.issues;
+    assert.equal(issues.length, 1);
+    assert.match(`${String(issues[0]!.path.at(-1))} ${issues[0]!.message}`, problem);
+  }
 });

@@ -36,9 +36,12 @@ function spanOnClock(stage: StageRecord, region?: string): Span & { ownMs: numbe
     regionSpan(stage, region).last,
     first + (allotted < Infinity ? allotted : 0),
   );
-  const neededMs = stage.requests.sessions
-    ? allotted
-    : stage.shape.kind === "concurrent"
+  if (stage.requests.sessions) {
+    // The sessions of a rate go on sending long after the stage's own time.
+    const ownMs = stage.shape.kind === "rate" ? Infinity : allotted;
+    return { first, last, ownMs: Math.min(last - first, ownMs) };
+  }
+  const neededMs = stage.shape.kind === "concurrent"
     ? Math.max(allotted, slotTimeMs(part) / (own?.slots || stage.shape.concurrency))
     : allotted + (part.overrunMs ?? 0);
   return { first, last, ownMs: Math.min(last - first, neededMs) };

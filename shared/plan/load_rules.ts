@@ -22,6 +22,8 @@ function* closedStageProblems(stage: Stage, key: string): Problems {
 }
 
 function* rateStageProblems(stage: Stage, key: string, type: Load["type"]): Problems {
+  // The rules of sessions name the cause.
+  if ((stage.concurrent_sessions ?? stage.session_rate) !== undefined) return;
   const closed = (["concurrency_level", "num_requests"] as const).find((name) => name in stage);
   if (closed) {
     yield at(`${key}.${closed}`, `needs load.type concurrent; ${type} takes rate and duration`);
