@@ -199,7 +199,7 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
   ["conversations as sessions", {
     "data.type": "conversation_replay",
     "load.type": "trace_session_replay",
-    "load.stages": [{ concurrent_sessions: 2, num_sessions: 6 }],
+    "load.stages": [{ concurrent_sessions: 4, num_sessions: 16 }],
   }],
   ["a file, batch, one region", {
     "load.type": "batch",
