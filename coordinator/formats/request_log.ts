@@ -8,6 +8,7 @@ const HUNG_UP = "The user hung up, as load.abandon asks";
 interface Sender {
   readonly id: string;
   readonly region: string;
+  readonly workload?: string | undefined;
 }
 
 function arrayEntry(record: RequestRecord): string {
@@ -43,6 +44,7 @@ function metricsLine(record: RequestRecord, sender: Sender): string {
     index: record.index,
     agent: sender.id,
     region: sender.region,
+    workload: sender.workload ?? null,
     outcome: record.outcome,
     abandoned: record.abandoned ?? false,
     new_connection: record.new_connection ?? false,

@@ -6,6 +6,7 @@ import { ratio } from "../report/statistics.ts";
 import { csvFile } from "./csv.ts";
 import type { ReportFile } from "./report_file.ts";
 import type { Cell } from "./stage_rows.ts";
+import { modelsOf } from "../report/roster.ts";
 
 const METRICS = [
   "ttft",
@@ -31,11 +32,11 @@ interface Scope {
     & { cost?: Cost };
 }
 
-/** A region is planned its part of the stage's rate. An adapter or a replica is not known to be. */
+/** A region or a workload is planned its part of the stage's rate. An adapter or a replica is not known to be. */
 function plannedRateOf({ scope, stage, results }: Scope): number | null {
   const rate = stage?.planned_rate ?? null;
   if (rate === null || scope === "stage") return rate;
-  if (scope !== "region") return null;
+  if (scope !== "region" && scope !== "workload") return null;
   return rate && ratio(rate * results.requests.planned, stage!.requests.planned);
 }
 
@@ -54,7 +55,7 @@ function rowOf(report: Report, part: Scope): Record<string, Cell> {
     scope,
     stage: stage?.index ?? null,
     name: name ?? null,
-    model: report.servers[0]?.model ?? null,
+    model: modelsOf(report, scope === "workload" ? name : undefined).join(", ") || null,
     status: report.status,
     warmup: stage?.warmup ?? null,
     client_limited: stage?.client_limited ??
@@ -101,6 +102,8 @@ function scopesOf(report: Report): Scope[] {
     ...report.stages.map((stage): Scope => ({ scope: "stage", stage, results: stage })),
     ...named("region", report.regions),
     ...report.stages.flatMap((stage) => named("region", stage.regions, stage)),
+    ...named("workload", report.workloads),
+    ...report.stages.flatMap((stage) => named("workload", stage.workloads, stage)),
     ...named("adapter", report.adapters),
     ...named("replica", report.replicas),
     ...report.stages.flatMap((stage) => named("replica", stage.replicas, stage)),

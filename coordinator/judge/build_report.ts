@@ -3,6 +3,7 @@ import { isIdle } from "../../shared/load/stage.ts";
 import { EXEMPLAR_KINDS } from "../../shared/metrics/exemplars.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { shownUrl } from "../../shared/plan/values/server_url.ts";
+import { hasMetric } from "../../shared/plan/workloads.ts";
 import { VERSION } from "../../shared/version.ts";
 import { levelOf, searchedOf } from "../results/answers/search.ts";
 import type { Statistics } from "../report/results_schema.ts";
@@ -12,6 +13,7 @@ import {
   REPORT_FORMAT,
   type ReportAgent,
   type ReportStage,
+  type ReportWorkload,
 } from "../report/schema.ts";
 import {
   type Basis,
@@ -32,8 +34,10 @@ import type {
   ServerRecord,
   StageRecord,
   TimelinePoint,
+  WorkloadRecord,
 } from "../results/record.ts";
 import { steadyOf, steadyOver } from "../results/steady.ts";
+import { recordFor, stageFor } from "../results/workload_view.ts";
 import { sizingOf } from "./answers/sizing.ts";
 import { materialLimits, reachOf } from "./causes/client_limits.ts";
 import { shortfallOf } from "./causes/shortfall.ts";
@@ -44,6 +48,7 @@ import { kneeOf } from "./conclusions/knee.ts";
 import { concludeStage, inSearch } from "./conclusions/stage.ts";
 import { checkThresholds } from "./conclusions/thresholds.ts";
 import { isSearch, judge } from "./conclusions/verdict.ts";
+import type { Evidence } from "./warnings/evidence.ts";
 import { warningsOf } from "./warnings/warnings.ts";
 
 const MAX_CLIENT_LIMITS = 20;
@@ -111,7 +116,7 @@ function ratesOf(stage: StageRecord): Pick<ReportStage, "planned_rate" | "sent_r
 }
 
 function basisOf(
-  { goodputLimits, plan }: RunRecord,
+  { goodputLimits, plan, workloads }: RunRecord,
   seconds: number | null,
   stages: readonly StageRecord[],
 ): Basis {
@@ -119,7 +124,8 @@ function basisOf(
     seconds,
     running: stages.some(({ end }) => end === null),
     goodputLimits,
-    pools: !generates(plan.api),
+    hasOwnLimits: workloads?.some((one) => hasMetric(one.plan, "goodput")),
+    pools: (workloads ?? [{ plan }]).every((one) => !generates(one.plan.api)),
   };
 }
 
@@ -140,6 +146,19 @@ function regionsOf(record: RunRecord, stage: StageRecord, basis: Basis): ReportS
   });
 }
 
+function workloadsIn(record: RunRecord, stage: StageRecord): ReportStage["workloads"] {
+  return Object.fromEntries(record.workloads!.map((workload) => {
+    const own = stageFor(stage, workload.name);
+    const basis = basisOf({ ...record, ...workload, workloads: undefined }, rateSeconds([own]), [
+      own,
+    ]);
+    return [workload.name, {
+      ...resultsOf(own, basis, 0, [...COMPARED_LATENCIES, "output_tokens"]),
+      steady: steadyOf(stage, record.stages, { workload: workload.name }),
+    }];
+  }));
+}
+
 /** One stage of the report, with its conclusion. */
 export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const { plan, goodputLimits } = record;
@@ -152,7 +171,7 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const growth = queueGrowthOf(stage);
   const thresholds = stage.warmup || isIdle(stage.shape)
     ? []
-    : checkThresholds(plan.thresholds, stage, goodputLimits, shortfall, setting)
+    : checkThresholds(plan.thresholds, stage, goodputLimits, shortfall, setting, record.workloads)
       .map((result) => isSearch(record) ? inSearch(result, growth) : result);
   // A lag that is small beside the latencies still matters if it could have decided something.
   const wasDecisive = shortfall
@@ -184,6 +203,7 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
     errors: results.errors.map((group) => ({ ...group, span: stage.errorSpans?.get(group.label) })),
     cost: costOf(results, plan.report.hourly_price),
     regions,
+    ...record.workloads && { workloads: workloadsIn(record, stage) },
     adapters: per_adapter_stage
       ? byName(splitBy(stage, "adapter"), (adapter) => resultsOf(adapter, basis, messages))
       : {},
@@ -254,15 +274,71 @@ function searchOf({ search }: RunRecord, stages: readonly ConcludedStage[]): Rep
   return search && { ...search, ...searchedOf(search), failed_reason };
 }
 
+function findingsOf(
+  record: RunRecord,
+): Pick<Report, "goodput_limits" | "servers" | "tokenizer" | "dataset" | "traces"> {
+  return {
+    goodput_limits: record.goodputLimits,
+    servers: record.servers.map(serverOf),
+    tokenizer: tokenizerOf(record),
+    dataset: datasetOf(record),
+    ...(record.traces.length > 0 && { traces: [...record.traces] }),
+  };
+}
+
+/** A workload's entry in the report, and what its warnings are drawn from. */
+function workloadOf(
+  mix: RunRecord,
+  stagesOfMix: readonly ReportStage[],
+  workload: WorkloadRecord,
+): Evidence & { summary: ReportWorkload } {
+  const record = recordFor(mix, workload);
+  const measured = record.stages.filter(({ warmup }) => !warmup);
+  const basisIn = (region?: string): Basis =>
+    basisOf(record, rateSeconds(measured, region), measured);
+  const regions = mergeByName(measured.map((stage) => stage.regions));
+  const messages = mix.plan.report.request_lifecycle.max_error_messages;
+  const summary = {
+    share: workload.share,
+    api: record.plan.api.type,
+    ...resultsOf(mergeResults(measured), basisIn(), messages),
+    steady: steadyOver(measured.map(({ mix }) => mix!), mix.stages, { workload: workload.name }),
+    ...findingsOf(record),
+    ...regions.size > 1 &&
+      { regions: byName(regions, (region, name) => statisticsOf(region, basisIn(name), 0)) },
+  };
+  const unjudged = { ...record, plan: { ...record.plan, thresholds: [] } };
+  const stages = record.stages
+    .map((stage, at) => ({ ...stageOf(unjudged, stage), judged: stagesOfMix[at]!.judged }));
+  return { record, summary, stages };
+}
+
 function pooledPoint({ regions, ...point }: TimelinePoint): Report["timeline"][number] {
   const inRegions = Object.entries(regions ?? {})
     .map(([name, figures]) => [name, { inputs: 0, ...figures, output_tokens: null }]);
   return { inputs: 0, ...point, output_tokens: null, regions: Object.fromEntries(inRegions) };
 }
 
+/** Where nothing is generated, output tokens are absent, and not 0. */
+function timelineOf({ timeline, workloads = [] }: RunRecord, pools: boolean): Report["timeline"] {
+  const points = pools ? timeline.map(pooledPoint) : [...timeline];
+  const pooling = workloads.filter(({ plan }) => !generates(plan.api)).map(({ name }) => name);
+  return pooling.length === 0 ? points : points.map((point) => ({
+    ...point,
+    workloads: Object.fromEntries(
+      Object.entries(point.workloads ?? {}).map((
+        [name, figures],
+      ) => [
+        name,
+        pooling.includes(name) ? { inputs: 0, ...figures, output_tokens: null } : figures,
+      ]),
+    ),
+  }));
+}
+
 /** What was worked out for a tally is reused until it changes, so calling this often is cheap. */
 export function buildReport(record: RunRecord): Concluded {
-  const { plan, goodputLimits } = record;
+  const { plan } = record;
   const messages = plan.report.request_lifecycle.max_error_messages;
   const measured = record.stages.filter((stage) => !stage.warmup);
   const basis = basisOf(record, rateSeconds(measured), measured);
@@ -274,6 +350,9 @@ export function buildReport(record: RunRecord): Concluded {
   );
   const basisIn = (region: string): Basis => regionBases.get(region) ?? basis;
   const adapters = mergeByName(measured.map((stage) => splitBy(stage, "adapter")));
+  const workloads = new Map(
+    record.workloads?.map((one) => [one.name, workloadOf(record, stages, one)]),
+  );
   const slow = slowReplicas(record.stages).map((found) => found.slow.name);
   const limited = new Set(
     record.stages.filter(({ warmup }, at) => !warmup && stages[at]!.client_limited)
@@ -286,7 +365,7 @@ export function buildReport(record: RunRecord): Concluded {
     started_at: record.startedAt === null ? null : new Date(record.startedAt).toISOString(),
     ending: record.ending.kind,
     ...judge(record, stages),
-    warnings: warningsOf({ record, summary, stages }),
+    warnings: warningsOf({ record, summary, stages }, workloads),
     search: searchOf(record, stages),
     sweep: record.sweep,
     batch: record.batch,
@@ -304,21 +383,17 @@ export function buildReport(record: RunRecord): Concluded {
         ...routeOf(record, name),
       }),
     ),
+    ...record.workloads &&
+      { workloads: tabulate([...workloads.keys()], (name) => workloads.get(name)!.summary) },
     adapters: byName(adapters, (adapter) => resultsOf(adapter, basis, messages)),
     ...replicasOf(measured, (replica) => resultsOf(replica, basis, Math.min(messages, 1))),
     ...(slow.length > 0 && { slow_replicas: slow }),
-    goodput_limits: goodputLimits,
-    servers: record.servers.map(serverOf),
-    tokenizer: tokenizerOf(record),
-    dataset: datasetOf(record),
-    ...(record.traces.length > 0 && { traces: [...record.traces] }),
+    ...findingsOf(record),
     plan,
     server_metrics: null,
     agents: record.agents.map((agent) => agentOf(agent, basisIn(agent.region), limited)),
     events: [...record.events],
-    timeline: summary.tokens.output === null
-      ? record.timeline.map(pooledPoint)
-      : [...record.timeline],
+    timeline: timelineOf(record, summary.tokens.output === null),
   });
   return { ...report, knee: kneeOf(report), ...sizingOf(report) };
 }

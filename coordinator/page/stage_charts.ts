@@ -1,3 +1,4 @@
+import { clip, printable } from "../../shared/text.ts";
 import { samplesFor } from "../judge/conclusions/ruling.ts";
 import { histogramOf, scaleOf } from "../report/distribution.ts";
 import { formatNumber, formatShape, toSixDigits } from "../report/numbers.ts";
@@ -14,6 +15,17 @@ type Latency = typeof LATENCIES[number][0];
 const PERCENTS = [0, 10, 25, 40, 50, 60, 70, 80, 85, 90, 93, 95, 97, 98, 99, 99.5, 99.7, 99.9];
 const MAX_CURVES = 12;
 
+const COLORS = 10;
+/** Parts with equal shares have the same line, and must show through each other. */
+const DASHES = [undefined, [9, 3], [2, 3]];
+const MAX_LABEL_LENGTH = 40;
+
+/** The line of a region or a workload, which is the same on every chart. */
+export function styleOf(name: string, at: number): Omit<Line, "values"> {
+  const label = printable(clip(name, MAX_LABEL_LENGTH));
+  return { label, color: `region-${at % COLORS}`, dash: DASHES[at % DASHES.length] };
+}
+
 export function hasData({ lines }: Pick<Chart, "lines">): boolean {
   return lines.some(({ values }) => values.some((value) => value !== null));
 }
@@ -22,9 +34,9 @@ function measuredStages({ stages }: Report): ReportStage[] {
   return stages.filter((stage) => !stage.warmup && stage.requests_per_sec !== null);
 }
 
-function limitOf(stages: readonly ReportStage[], metric: Latency): Chart["limit"] {
+function limitOf(stages: readonly ReportStage[], subject: string): Chart["limit"] {
   const found = stages[0]?.thresholds
-    .find(({ threshold }) => new RegExp(`^${metric}\\.p(50|99)\\s*<`).test(threshold));
+    .find(({ threshold }) => new RegExp(`^${subject}\\.p(50|99)\\s*<`).test(threshold));
   return found && { label: found.threshold, value: found.limit };
 }
 
@@ -46,6 +58,21 @@ export function throughputCharts(report: Report): Chart[] {
     )),
     limit: limitOf(stages, metric),
   })).filter(hasData);
+}
+
+/** The charts of throughput, with a line for each workload in place of the blend's. */
+export function workloadCharts(report: Report): Chart[] {
+  const names = Object.keys(report.workloads ?? {});
+  return throughputCharts(report).map(({ id, title, limit: _ofBlend, ...chart }): Chart => {
+    const metric = id.replace("throughput-", "") as Latency;
+    const stages = chart.stages!.map((index) => report.stages.find((one) => one.index === index)!);
+    const lines = names.map((name, at): Line => ({
+      ...styleOf(name, at),
+      values: stages.map(({ workloads }) => toSixDigits(workloads?.[name]?.[metric]?.p99)),
+    })).filter((line) => hasData({ lines: [line] }));
+    const limit = limitOf(stages, `workload:\\S+\\s+${metric}`);
+    return { ...chart, id: `workloads-${metric}`, title: `${title}, p99`, lines, limit };
+  }).filter(hasData);
 }
 
 /** A curve ends where its samples do: p99 takes 100 of them. */

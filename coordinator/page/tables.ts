@@ -9,6 +9,7 @@ import {
 } from "../judge/conclusions/conclusion.ts";
 import { goodputText } from "../judge/conclusions/findings.ts";
 import { samplesFor, tooFew } from "../judge/conclusions/ruling.ts";
+import { missOf } from "../judge/conclusions/stage.ts";
 import { isCacheNotable } from "../report/cache.ts";
 import {
   ABSENT,
@@ -88,6 +89,8 @@ function remarks(stage: ConcludedStage, live: boolean): Content {
     stage.client_limited && word !== "client-limited" && badge("client-limited", "doubtful"),
     ...Object.entries({ lost, unsent, cancelled })
       .map(([fate, count]) => count > 0 && badge(`${formatNumber(count)} ${fate}`, "plain")),
+    ...stage.thresholds.filter(({ outcome }) => outcome === "missed")
+      .map((miss) => markup`<p class="note">${missOf(miss)}</p>`),
   ];
 }
 
@@ -124,20 +127,6 @@ export function distributionTable(report: Concluded): Markup {
         ),
     })),
   ], TITLED.filter((metric) => summary.tokens.output !== null || !needsOutput(metric)));
-}
-
-/** Regions or adapters, side by side. */
-export function partTable(noun: string, parts: Report["regions"]): Markup {
-  const rows = Object.entries(parts).map(([name, results]) => ({ ...results, name }));
-  return table<typeof rows[number]>(`${noun}s`, [
-    words(noun, ({ name }) => name),
-    ...RESULTS.flatMap((column): Column<typeof rows[number]>[] =>
-      column.title === "TTFT p50"
-        ? [figure("HTTP RTT", formatSeconds, (row) => row.http_rtt?.p50), column]
-        : [column]
-    ),
-    figure("Connect p50", formatSeconds, (row) => row.connect_time?.p50),
-  ], rows);
 }
 
 export function eventTable({ events }: Report): Markup {

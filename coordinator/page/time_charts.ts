@@ -1,7 +1,7 @@
 import { clip, printable } from "../../shared/text.ts";
 import type { Report } from "../report/schema.ts";
 import type { Chart, Line, TimeAxis } from "./chart.ts";
-import { regionPanels } from "./region_panels.ts";
+import { splitPanels } from "./split_panels.ts";
 import { type Reading, timeCharts } from "./time_series.ts";
 
 const LABELLED_EVENTS = ["mark", "failover", "failback"];
@@ -29,7 +29,7 @@ export function timelineCharts(report: Report): Chart[] {
     : [];
   return timeCharts(
     report.timeline,
-    regionPanels(report) ?? [
+    splitPanels(report) ?? [
       ["requests", "Requests a second", "number", [
         line("started", "first", "started", "/s"),
         line("succeeded", "third", "succeeded", "/s"),

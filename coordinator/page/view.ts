@@ -2,7 +2,7 @@ import { stringify } from "yaml";
 import { clip, counted } from "../../shared/text.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
 import { formatDuration, formatNumber } from "../report/numbers.ts";
-import { formatFleet } from "../report/roster.ts";
+import { formatFleet, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
 import { cacheSection } from "./cache.ts";
@@ -12,16 +12,15 @@ import { checks } from "./checks.ts";
 import { badge, type Content, heading, type Markup, markup } from "./markup.ts";
 import { datasetSection } from "./dataset.ts";
 import { mediaSection } from "./media.ts";
-import { stagesByRegion } from "./regions.ts";
+import { adapterSection, regionSection, stagesBy, workloadSection } from "./parts.ts";
 import { exemplarSection, replicaSection } from "./replicas.ts";
 import { sessionSection } from "./sessions.ts";
-import { percentileCharts, throughputCharts } from "./stage_charts.ts";
+import { percentileCharts, throughputCharts, workloadCharts } from "./stage_charts.ts";
 import {
   agentTable,
   distributionTable,
   errorTable,
   eventTable,
-  partTable,
   serverLatencyTable,
   serverTable,
   stageTable,
@@ -60,16 +59,19 @@ export function banner({ word, tone, sentence, extra }: Headline, facts: Content
 function factsOf(report: Report, seconds: number): Content[] {
   const { servers: [server], summary: { input_tokens, output_tokens, inputs }, agents, stages } =
     report;
-  const model = modelOf(server, report.plan);
+  const model = report.workloads
+    ? clip(modelsOf(report).join(", "), MAX_NAME_LENGTH)
+    : modelOf(server, report.plan);
   return [
     report.plan.label && markup`<b>${report.plan.label}</b>`,
     model && markup`<b>${model}</b>`,
     report.plan.server.type === "mock"
       ? "simulated server"
       : server && `${server.dialect} at ${server.base_url}`,
+    report.workloads && counted(Object.keys(report.workloads).length, "workload"),
     input_tokens && output_tokens &&
     `mean ${formatNumber(input_tokens.mean)} tokens in, ${formatNumber(output_tokens.mean)} out`,
-    input_tokens && !output_tokens &&
+    input_tokens && !output_tokens && !report.workloads &&
     `${report.plan.api.type}, mean ${formatNumber(ratio(inputs ?? null, input_tokens.count))} ` +
       `inputs and ${formatNumber(input_tokens.mean)} tokens a request`,
     agents.length > 0 && formatFleet(agents),
@@ -101,10 +103,6 @@ function setup({ tokenizer, dataset, traces = [], plan, id, version }: Report): 
 <pre>${lines.map((line) => markup`${line}\n`)}</pre></details>`;
 }
 
-function several(noun: string, parts: Report["regions"]): Content {
-  return Object.keys(parts).length > 1 && [heading(`${noun}s`), partTable(noun, parts)];
-}
-
 function serverNote({ server_metrics: metrics }: Report): string {
   const source = metrics?.source === "prometheus" ? "through Prometheus" : "directly";
   return `Read ${source} from ${counted(metrics?.replicas ?? 0, "replica")}, for all its clients.`;
@@ -118,6 +116,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
   const time = timeAxisOf(report);
   const [throughput, curves] = [throughputCharts(report), percentileCharts(report)];
   const [timeline, server] = [timelineCharts(report), serverCharts(report)];
+  const tails = workloadCharts(report);
   const begun = report.stages.length > 0;
   // A heading with its charts is a part of its own, so live tables do not disturb the charts.
   const parts: Record<string, Content> = {
@@ -130,6 +129,13 @@ export function viewOf(stored: Report, progress?: Headline): View {
       throughput,
     ) ?? (begun && heading("Stages")),
     stages: begun && stageTable(report, live),
+    workloads: workloadSection(report),
+    "workload-tails": chartSection(
+      "Each workload's p99",
+      "A point for each stage, at the throughput of the whole mix.",
+      tails,
+    ),
+    "stage-workloads": stagesBy(report, "Workload"),
     percentiles: chartSection(
       "Percentiles",
       "A curve for each stage, as far as its samples reach.",
@@ -145,9 +151,9 @@ export function viewOf(stored: Report, progress?: Headline): View {
       timeline,
     ),
     events: report.events.length > 0 && eventTable(report),
-    regions: several("Region", report.regions),
-    "stage-regions": stagesByRegion(report),
-    adapters: several("Adapter", report.adapters),
+    regions: regionSection(report),
+    "stage-regions": stagesBy(report, "Region"),
+    adapters: adapterSection(report),
     replicas: replicaSection(report),
     errors: report.summary.errors.length > 0 && [heading("Errors"), errorTable(report)],
     exemplars: exemplarSection(report),
@@ -163,7 +169,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     parts: Object.fromEntries(
       Object.entries(parts).map(([id, content]) => [id, String(markup`${content}`)]),
     ),
-    charts: [...throughput, ...curves, ...timeline, ...server],
+    charts: [...throughput, ...tails, ...curves, ...timeline, ...server],
     time,
     final: !live,
   };

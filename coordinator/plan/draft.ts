@@ -54,6 +54,20 @@ export class Draft {
     this.value = document.value;
   }
 
+  /** As `pathOf`, where a workload may also go by its name. */
+  pathOf(key: string, flag: string): KeyPath {
+    const [list, name] = pathOf(key);
+    if (list !== "workloads" || typeof name !== "string") return pathOf(key);
+    const names = [this.get("workloads") ?? []].flat().map((one) => isMap(one) && one.name);
+    // A name may hold dots.
+    const [own] = names.filter((one) => `${key}.`.startsWith(`workloads.${one}.`)).map(String)
+      .sort((a, b) => b.length - a.length);
+    if (own === undefined) throw flagError(flag, "names no workload of the plan");
+    return pathOf(
+      `workloads.${names.map(String).indexOf(own)}${key.slice(`workloads.${own}`.length)}`,
+    );
+  }
+
   get(key: string): unknown {
     return valueAt(this.value, pathOf(key));
   }

@@ -1,10 +1,10 @@
-import { isDeepStrictEqual } from "node:util";
-import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { pathInMix, workloadsOf } from "../../shared/plan/workloads.ts";
 import { printable } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { shownKey, startsWith } from "./problems.ts";
+import { inheritanceWarnings, writtenWorkload } from "./mix_notes.ts";
+import { shownKey, startsWith, valueAt } from "./problems.ts";
 import { AGENT_TRACE_SCOPES } from "./scopes/agent_trace_scopes.ts";
 import { ANY_DISTRIBUTION, DATA_SCOPES } from "./scopes/data_scopes.ts";
 import { POOLING_SCOPES } from "./scopes/pooling_scopes.ts";
@@ -12,7 +12,7 @@ import { REPLAY_SCOPES } from "./scopes/replay_scopes.ts";
 import { REQUEST_SCOPES } from "./scopes/request_scopes.ts";
 import { RUN_SCOPES } from "./scopes/run_scopes.ts";
 import type { Scope, Venue, Written } from "./scopes/scope.ts";
-import { isDistribution, keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
+import { isDefault, isDistribution, keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
 
 /** Every key that does not apply everywhere. Of two scopes that a key is outside, the first speaks. */
 export const SCOPES: readonly Scope[] = [
@@ -47,11 +47,6 @@ function writingOf(plan: Plan): Written {
   return WRITTEN.get(plan) ?? { value: plan, isSaved: false, isSubmitted: false };
 }
 
-function childAt(tree: unknown, key: string | number): unknown {
-  const has = typeof tree === "object" && tree !== null && Object.hasOwn(tree, key);
-  return has ? Reflect.get(tree, key) ?? undefined : undefined;
-}
-
 /** The places in `tree` that a dotted name stands for and that hold a value. */
 function pathsOf(tree: unknown, [part, ...rest]: string[]): KeyPath[] {
   if (tree === undefined) return [];
@@ -61,14 +56,7 @@ function pathsOf(tree: unknown, [part, ...rest]: string[]): KeyPath[] {
   }
   const all = Array.isArray(tree) ? [...tree.keys()] : Object.keys(tree as object);
   return (part === "*" ? all : [part])
-    .flatMap((key) => pathsOf(childAt(tree, key), rest).map((below) => [key, ...below]));
-}
-
-function isDefault(value: unknown, path: KeyPath): boolean {
-  const declared = shapeAt(path.slice(0, -1))?.properties?.[path.at(-1)!];
-  if (value === null || isDeepStrictEqual(value, declared?.default)) return true;
-  return isMap(value) && shapeAt(path)?.properties !== undefined &&
-    Object.entries(value).every(([key, item]) => isDefault(item, [...path, key]));
+    .flatMap((key) => pathsOf(valueAt(tree, [key]), rest).map((below) => [key, ...below]));
 }
 
 function sentenceOf({ rule, part }: Scope, paths: KeyPath[]): string {
@@ -81,23 +69,66 @@ function sentenceOf({ rule, part }: Scope, paths: KeyPath[]): string {
   return `${opening} no effect: ${rule.replaceAll("`", "")}.`;
 }
 
-/** Names each key that the plan sets where it does not apply, and says why. */
-export function ignoredKeyWarnings(plan: Plan, venue: Venue): Warning[] {
-  const { value: tree, ...origin } = writingOf(plan);
-  const written = (...path: KeyPath): unknown => path.reduce(childAt, tree);
-  const sentences = new Map<string, string[]>();
-  const named: KeyPath[] = [];
+interface Ignored {
+  readonly scope: Scope;
+  readonly path: KeyPath;
+}
+
+function ignoredIn(plan: Plan, venue: Venue, { value: tree, ...origin }: Written): Ignored[] {
+  const written = (...path: KeyPath): unknown => valueAt(tree, path);
+  const found: Ignored[] = [];
   for (const scope of SCOPES) {
-    const { keys, applies, asksNothing, defaultAsks, code = "key_ignored" } = scope;
+    const { keys, applies, asksNothing, defaultAsks } = scope;
     const paths = keys.flatMap((key) => pathsOf(tree, key.split("."))).filter((path) => {
       const setting = { ...plan, ...venue, ...origin, path, value: written(...path), written };
       return !applies(setting) && (defaultAsks || !isDefault(setting.value, path)) &&
         !asksNothing?.(setting) &&
-        !named.some((around) => startsWith(path, around));
+        !found.some((around) => startsWith(path, around.path));
     });
-    if (paths.length === 0) continue;
-    named.push(...paths);
-    sentences.set(code, [...sentences.get(code) ?? [], sentenceOf(scope, paths)]);
+    for (const path of paths) found.push({ scope, path });
   }
-  return [...sentences].map(([code, parts]) => ({ code, message: printable(parts.join(" ")) }));
+  return found;
+}
+
+/** A workload's own key is judged in that workload. A shared one is idle if it is so in all that get it. */
+function ignoredInMix(mix: Plan, venues: readonly Venue[], written: Written): Ignored[] {
+  const parts = workloadsOf(mix).map(({ plan }, index) => {
+    const value = writtenWorkload(written.value, index);
+    const own = (path: KeyPath): KeyPath | null => {
+      const inMix = pathInMix(path, index);
+      return inMix && valueAt(written.value, inMix) !== undefined ? inMix : null;
+    };
+    // Its own load has seeds that nobody wrote.
+    const ignored = ignoredIn({ ...plan, load: mix.load }, venues[index] ?? venues[0]!, {
+      ...written,
+      value,
+    });
+    const uses = (path: KeyPath): boolean =>
+      valueAt(value, path) !== undefined && !own(path) &&
+      !ignored.some((around) => startsWith(path, around.path));
+    return { ignored, own, uses };
+  });
+  const all = parts.flatMap(({ ignored, own }) =>
+    ignored.flatMap(({ scope, path }) =>
+      own(path) || !parts.some(({ uses }) => uses(path)) ? { scope, path: own(path) ?? path } : []
+    )
+  );
+  return [...Map.groupBy(all, ({ path }) => path.join(".")).values()].map(([first]) => first!);
+}
+
+/** Names each key that the plan sets where it does not apply, and says why. Each workload has a venue. */
+export function ignoredKeyWarnings(plan: Plan, ...venues: Venue[]): Warning[] {
+  const written = writingOf(plan);
+  const ignored = plan.workloads
+    ? ignoredInMix(plan, venues, written)
+    : ignoredIn(plan, venues[0]!, written);
+  const sentences = [...Map.groupBy(ignored, ({ scope }) => scope)].map((
+    [scope, keys],
+  ): Warning => (
+    { code: scope.code ?? "key_ignored", message: sentenceOf(scope, keys.map(({ path }) => path)) }
+  ));
+  if (plan.workloads) sentences.push(...inheritanceWarnings(plan, written.value, written.flagAt));
+  return [...Map.groupBy(sentences, ({ code }) => code)].map(([code, parts]) => (
+    { code, message: printable(parts.map(({ message }) => message).join(" ")) }
+  ));
 }

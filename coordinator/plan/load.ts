@@ -14,6 +14,7 @@ import { type Document, MAX_PLAN_MEGABYTES, readDocument } from "./document.ts";
 import { Draft, type Override } from "./draft.ts";
 import { writtenAs } from "./ignored_keys.ts";
 import { addDefaultLoad } from "./load_flags.ts";
+import { placedInMix, withImpliedInWorkloads } from "./mix_notes.ts";
 import { applyOverrides } from "./overrides.ts";
 import { absolutePath, resolveInputPaths, resolveOutputPaths, userDirectory } from "./paths.ts";
 import { problemOf, shownKey, startsWith } from "./problems.ts";
@@ -36,14 +37,23 @@ export function errorFor(draft: Draft, problems: Problem[]): InputError {
 function check(draft: Draft, env: Environment | null, resolve: (plan: Plan) => Plan): Plan {
   const isSaved = SAVED_BY_INFERENCE_PERF.every((key) => draft.get(key) !== undefined);
   const { value, findings } = tidy(draft.value, env, isSaved);
-  const result = planSchema.safeParse(withReplayDefaults(withApiOfUrls(value)), {
-    reportInput: true,
-  });
+  const result = planSchema.safeParse(
+    withReplayDefaults(withApiOfUrls(withImpliedInWorkloads(value))),
+    {
+      reportInput: true,
+    },
+  );
   if (result.success && findings.length === 0) {
-    return writtenAs(resolve(result.data), { value, isSaved, isSubmitted: env === null });
+    return writtenAs(resolve(result.data), {
+      value,
+      isSaved,
+      isSubmitted: env === null,
+      flagAt: (path) => draft.flagAt(path),
+    });
   }
   const causes = findings.slice(0, MAX_PROBLEMS_SHOWN);
-  const others = (result.error?.issues ?? []).map(problemOf)
+  const others = (result.error?.issues ?? [])
+    .map((issue) => placedInMix(value, problemOf(issue), issue.code !== "custom"))
     .filter(({ path }) => !causes.some(({ explains }) => explains && startsWith(path, explains)));
   throw errorFor(draft, [...findings, ...others]);
 }
@@ -126,7 +136,7 @@ export async function openPlan(
       resolveOutputPaths(resolveInputPaths(plan, directoriesFor), cwd);
     const plan = check(draft, env, resolve);
     const servers = [plan.server, ...Object.values(plan.fleet.regions ?? {})];
-    const isOpen = !draft.get("api.type") && plan.api.type === "completion" &&
+    const isOpen = !plan.workloads && !draft.get("api.type") && plan.api.type === "completion" &&
       !servers.some((server) => apiNamedBy(server?.base_url ?? ""));
     const type = isOpen && await apiOfData?.(plan);
     if (!type) return plan;

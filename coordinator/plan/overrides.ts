@@ -2,7 +2,7 @@ import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { readDocument } from "./document.ts";
 import type { Draft, Override } from "./draft.ts";
-import { pathOf, shapeAt } from "./shape.ts";
+import { shapeAt } from "./shape.ts";
 import { applyShortFlags, isShortFlag } from "./short_flags.ts";
 
 function valueOf({ flag, value }: Override, path: KeyPath): unknown {
@@ -30,7 +30,7 @@ function isShort({ flag, value }: Override): boolean {
 export function applyOverrides(draft: Draft, overrides: Override[]): void {
   const dotted = overrides.filter((it) => !isShort(it));
   for (const override of dotted) {
-    const path = pathOf(override.flag.replace(/^--/, ""));
+    const path = draft.pathOf(override.flag.replace(/^--/, ""), override.flag);
     merge(draft, path, valueOf(override, path), override.flag);
   }
   applyShortFlags(draft, overrides.filter(isShort), dotted);

@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { planSchema } from "../../shared/plan/schema.ts";
 
@@ -67,4 +69,11 @@ export function pathOf(key: string): KeyPath {
     path.push(/^\d+$/.test(part) && shapeAt(path)?.items ? Number(part) : part);
   }
   return path;
+}
+
+export function isDefault(value: unknown, path: KeyPath): boolean {
+  const declared = shapeAt(path.slice(0, -1))?.properties?.[path.at(-1)!];
+  if (value === null || isDeepStrictEqual(value, declared?.default)) return true;
+  return isMap(value) && shapeAt(path)?.properties !== undefined &&
+    Object.entries(value).every(([key, item]) => isDefault(item, [...path, key]));
 }

@@ -210,6 +210,13 @@ export function isShortFlag(flag: string): boolean {
 /** `dotted` have been applied already. */
 export function applyShortFlags(draft: Draft, overrides: Override[], dotted: Override[]): void {
   const flags = new Map([...dotted, ...overrides].map(({ flag, value }) => [flag, value]));
+  const source = ["--dataset", "--replay"].find((flag) => flags.has(flag));
+  if (source && draft.get("workloads")) {
+    throw flagError(
+      source,
+      "does not say which workload it is for; use --workloads.NAME.data.path",
+    );
+  }
   if (flags.has("--replay")) setLog(draft, flags.get("--replay")!, flags);
   applyLoadFlags(draft, flags);
   for (const [name, { apply }] of Object.entries(SHORT_FLAGS)) {

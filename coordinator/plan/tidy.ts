@@ -6,7 +6,7 @@ import { REDACTED } from "../../shared/text.ts";
 import { MAX_DEPTH } from "./document.ts";
 import { type Finding, nearest, shownKey, unknownKey } from "./problems.ts";
 import { childOf, isDistribution, PLAN_SHAPE, type Shape, shapeAt } from "./shape.ts";
-import { unsupportedKey, unsupportedText } from "./unsupported.ts";
+import { patternOf, unsupportedKey, unsupportedText } from "./unsupported.ts";
 
 const VARIABLE = /\$(\$?)\{(\w+)\}/g;
 const NUMBER = /^[+-]?(\d[\d_]*(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
@@ -33,6 +33,7 @@ const MEANT_WHEN_EMPTY = [
     .flatMap((section) => MEDIA_KINDS.map((kind) => `${section}.multimodal.${kind}`)),
   "load.stages.*.shares",
   "load.search",
+  "workloads",
   "report.request_lifecycle.percentiles",
 ];
 
@@ -48,8 +49,7 @@ function isEmpty(value: unknown, path: KeyPath): boolean {
   if (value === null || value === undefined) return true;
   const shape = shapeAt(path);
   if (typeof value !== "object") return value === "" && shape === undefined;
-  const isMeant =
-    MEANT_WHEN_EMPTY.includes(path.map((key) => typeof key === "number" ? "*" : key).join(".")) ||
+  const isMeant = MEANT_WHEN_EMPTY.includes(patternOf(path)) ||
     isDistribution(shape ?? {});
   if (isMeant || path.length > MAX_DEPTH) return false;
   // In a list, or a map of free names, every entry counts.

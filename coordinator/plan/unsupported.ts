@@ -60,17 +60,19 @@ const UNSUPPORTED_VALUES = new Map([
   ["data.type=synthetic_agentic", GENERATED_AGENTS.remedy],
 ]);
 
-function pattern(path: KeyPath): string {
-  return path.map((key) => typeof key === "number" ? "*" : key).join(".");
+/** With `*` for a list's index. A workload's sections have the patterns of those at the top. */
+export function patternOf(path: KeyPath): string {
+  return path.map((key) => typeof key === "number" ? "*" : key).join(".")
+    .replace(/^workloads\.\*\.(?=(server|api|tokenizer|data)\.)/, "");
 }
 
 export function unsupportedKey(path: KeyPath): Unsupported | undefined {
-  return UNSUPPORTED_KEYS.get(pattern(path));
+  return UNSUPPORTED_KEYS.get(patternOf(path));
 }
 
 /** Why text that inference-perf takes at this key is refused, if it is. */
 export function unsupportedText(path: KeyPath, text: string): string | undefined {
-  const key = pattern(path);
+  const key = patternOf(path);
   if (key === "load.stages.*.rate" && /\bt\b/.test(text)) {
     return "as an expression is not supported: ramp from rate to end_rate";
   }

@@ -1,7 +1,7 @@
 // Who served when, in words.
 import { counted } from "../../shared/text.ts";
 import { formatDuration } from "./numbers.ts";
-import type { ReportAgent } from "./schema.ts";
+import type { Report, ReportAgent } from "./schema.ts";
 
 type Served = Pick<ReportAgent, "id" | "region" | "state" | "joined_at" | "gone_at" | "replaced">;
 
@@ -46,4 +46,15 @@ export function successions<Agent extends Served>(agents: readonly Agent[]): Age
     for (const { id } of holders) if (successors.has(id)) holders.add(successors.get(id)!);
     return [...holders];
   });
+}
+
+/** The model of a plain run or of one workload, or those of a whole mix, each once. */
+export function modelsOf(
+  report: Pick<Report, "servers" | "workloads">,
+  workload?: string,
+): string[] {
+  const parts = workload === undefined
+    ? Object.values(report.workloads ?? { only: report })
+    : [report.workloads![workload]!];
+  return [...new Set(parts.flatMap(({ servers }) => servers[0]?.model ?? []))];
 }

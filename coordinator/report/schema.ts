@@ -7,7 +7,14 @@ import { preflightSchema } from "../../shared/protocol/server_info.ts";
 import { datasetReadingSchema } from "../../shared/content/dataset_reading.ts";
 import { kneeSchema, searchSchema, sizingSchema } from "../results/answers/schema.ts";
 import { exemplarsSchema, replicasSchema } from "./replicas_schema.ts";
-import { count, distribution, measured, resultsSchema, scalarsSchema } from "./results_schema.ts";
+import {
+  count,
+  distribution,
+  measured,
+  resultsSchema,
+  scalarsSchema,
+  statisticsSchema,
+} from "./results_schema.ts";
 import { serverMetricsSchema } from "./server_metrics_schema.ts";
 import { traceReadingSchema } from "../results/trace_reading.ts";
 
@@ -57,6 +64,8 @@ const thresholdResultSchema = z.object({
   threshold: z.string(),
   /** It is one region's result of a `region:*` threshold, and `threshold` names that region. */
   every_region: z.literal(true).optional(),
+  /** The same for `workload:*`. */
+  every_workload: z.literal(true).optional(),
   metric: z.string(),
   unit: z.enum(["seconds", "share", "number"]),
   limit: z.number(),
@@ -104,6 +113,8 @@ const stageSchema = resultsSchema.extend({
   conclusion: stageConclusionSchema.optional(),
   /** Where there are several, each has the histograms that `compare` needs. */
   regions: z.record(z.string(), resultsSchema.partial({ histograms: true })),
+  /** In a mix. */
+  workloads: z.record(z.string(), resultsSchema).optional(),
   /** Only under `per_adapter_stage`. */
   adapters: z.record(z.string(), resultsSchema),
   replicas: replicasSchema,
@@ -166,6 +177,7 @@ const timelinePointSchema = z.object({
   planned: measured,
   ...figuresSchema.shape,
   regions: z.record(z.string(), figuresSchema).optional(),
+  workloads: z.record(z.string(), figuresSchema).optional(),
 });
 
 const regionSchema = resultsSchema.extend({
@@ -195,7 +207,7 @@ const planParts = z.object({
   storage: z.object({ local_storage: z.object({}) }),
 });
 
-export const reportSchema = z.object({
+const runSchema = z.object({
   format: z.literal(REPORT_FORMAT),
   /** Of tokenfleet. */
   version: z.string(),
@@ -276,6 +288,27 @@ export const reportSchema = z.object({
     label: z.string().optional(),
   })),
   timeline: z.array(timelinePointSchema),
+});
+
+const workloadSchema = resultsSchema.extend({
+  /** The fraction of the load that the plan gives it. */
+  share: z.number(),
+  api: z.string(),
+  ...runSchema.pick({
+    goodput_limits: true,
+    servers: true,
+    tokenizer: true,
+    dataset: true,
+    traces: true,
+  }).shape,
+  /** Where there are several. */
+  regions: z.record(z.string(), statisticsSchema).optional(),
+});
+export type ReportWorkload = z.infer<typeof workloadSchema>;
+
+export const reportSchema = runSchema.extend({
+  /** In a mix. `goodput_limits` then holds the limits that all workloads have. */
+  workloads: z.record(z.string(), workloadSchema).optional(),
 });
 
 export type Report = z.infer<typeof reportSchema>;

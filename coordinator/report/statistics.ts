@@ -30,6 +30,8 @@ export interface Basis {
   /** What rates divide by. */
   readonly seconds: number | null;
   readonly goodputLimits: GoodputLimits;
+  /** In a mix, where each request is judged by the limits of its own workload: some have limits. */
+  readonly hasOwnLimits?: boolean;
   /** A stage is running, so what counts as lost is still under way. */
   readonly running?: boolean;
   /** The API is embeddings or rerank. */
@@ -56,8 +58,8 @@ export function lengthOf(span: Span | null): number | null {
   return span !== null && span.last > span.first ? span.last - span.first : null;
 }
 
-function hasLimits({ goodputLimits }: Basis): boolean {
-  return Object.keys(goodputLimits).length > 0;
+function hasLimits({ goodputLimits, hasOwnLimits = false }: Basis): boolean {
+  return hasOwnLimits || Object.keys(goodputLimits).length > 0;
 }
 
 /** Requests that the client gave up on for reasons of its own, which say nothing of the server. */

@@ -92,6 +92,14 @@ export class Cells {
     return [...new Set(this.#within(selector).flatMap(({ group }) => group[dimension] ?? []))];
   }
 
+  /** The same cells, to be read as if there were only those that `group` matches. */
+  of(group: Group): Cells {
+    const view = new Cells();
+    view.select = (selector) => this.select({ ...selector, ...group });
+    view.names = (dimension, selector) => this.names(dimension, { ...selector, ...group });
+    return view;
+  }
+
   #within(selector: Group): Cell[] {
     return [...this.#cells.values()].filter(({ group }) => isIn(group, selector));
   }

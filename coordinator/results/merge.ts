@@ -1,6 +1,6 @@
 import { sumOf } from "../../shared/collections.ts";
 import { DISTRIBUTIONS } from "../../shared/metrics/catalog.ts";
-import { type Dimension, DIMENSIONS, type Group, NO_REPLICA } from "../../shared/metrics/groups.ts";
+import { type Dimension, type Group, NO_REPLICA } from "../../shared/metrics/groups.ts";
 import { type Fates, sumRequests } from "../../shared/metrics/request_counts.ts";
 import { COUNTERS, Tally } from "../../shared/metrics/tally.ts";
 import type { Results, StageRecord } from "./record.ts";
@@ -48,10 +48,11 @@ export function mergeResults(parts: readonly Results[]): Results {
 
 /** The part of a stage that `selector` names. */
 export function resultsIn(stage: StageRecord, selector: Group): Results {
-  const { region } = selector;
-  if (DIMENSIONS.every((name) => name === "region" || selector[name] === undefined)) {
-    if (region === undefined) return stage;
-    return stage.regions.get(region) ?? { requests: sumRequests([]), tally: new Tally() };
+  const { region, workload, adapter, replica } = selector;
+  if (adapter === undefined && replica === undefined) {
+    const part = workload === undefined ? stage : stage.workloads?.get(workload);
+    return (region === undefined ? part : part?.regions.get(region)) ??
+      { requests: sumRequests([]), tally: new Tally() };
   }
   // Only a request that started has an adapter or a replica, so none of theirs is unsent or lost.
   const tally = stage.cells.select(selector);
@@ -78,6 +79,7 @@ function endedSessions({ counters }: Tally): Fates {
 /** A stage's results by name. Replicas also account for the requests that had none. */
 export function splitBy(stage: StageRecord, dimension: Dimension): ReadonlyMap<string, Results> {
   if (dimension === "region") return stage.regions;
+  if (dimension === "workload") return stage.workloads ?? new Map();
   const parts = new Map(
     stage.cells.names(dimension).map((name) => [name, resultsIn(stage, { [dimension]: name })]),
   );

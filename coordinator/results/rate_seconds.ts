@@ -4,12 +4,16 @@ import type { Results, StageRecord } from "./record.ts";
 
 /**
  * From the stage's first start to the region's own last end, so that it never includes a wait for
- * another region's replies. Without a region, it is the whole stage's.
+ * another region's replies. Without a region, it is the whole stage's. A workload's part of a
+ * stage is treated as a region is.
  */
 export function regionSpan(stage: StageRecord, region?: string): Span {
-  const { starts, requests: whole } = stage.tally.spans;
-  const own = region === undefined ? undefined : stage.regions.get(region)?.tally.spans.requests;
-  if (own === undefined || stage.regions.size === 1) return whole;
+  const { starts, requests: whole } = (stage.mix ?? stage).tally.spans;
+  const part = region === undefined || stage.regions.size === 1
+    ? stage.mix && stage
+    : stage.regions.get(region);
+  const own = part?.tally.spans.requests;
+  if (own === undefined) return whole;
   // A schedule runs on for a region that has sent its last request. A closed loop does not.
   const isClosed = stage.scheduleSeconds === null && own.first <= own.last;
   return { first: whole.first, last: isClosed ? own.last : Math.max(own.last, starts.last) };

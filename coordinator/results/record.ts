@@ -79,6 +79,8 @@ export interface StageRecord extends StagePart {
   readonly regions: ReadonlyMap<string, RegionResults>;
   /** In a mix: every workload, in the plan's order. */
   readonly workloads?: ReadonlyMap<string, WorkloadResults>;
+  /** Where this is one workload's part of a stage: the whole stage. */
+  readonly mix?: StageRecord;
   /** Read them through `resultsIn` and `splitBy`. */
   readonly cells: Cells;
   readonly exemplars?: Readonly<Record<ExemplarKind, readonly SentExemplar[]>>;
@@ -122,6 +124,7 @@ export interface TimelinePoint extends Figures {
   /** Requests the schedule made due; null in a closed loop. */
   planned: number | null;
   regions?: Record<string, Figures>;
+  workloads?: Record<string, Figures>;
 }
 
 export interface FleetEvent {

@@ -7,11 +7,10 @@ import { ReplicaNames } from "../../shared/metrics/groups.ts";
 import { type RequestCounts, sumRequests } from "../../shared/metrics/request_counts.ts";
 import { Tally } from "../../shared/metrics/tally.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
-import { goodputLimits } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { parseThreshold, type Threshold } from "../../shared/plan/threshold.ts";
-import { workloadsOf } from "../../shared/plan/workloads.ts";
+import { commonGoodputLimits, workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import { printable, redact } from "../../shared/text.ts";
@@ -119,7 +118,7 @@ export class RunState implements WorkloadState {
     this.#thresholds = plan.thresholds.map(parseThreshold);
     this.timeline = new Timeline(plan.load.request_timeout);
     this.#secrets = secretsOf(plan);
-    this.#goodputLimits = goodputLimits(plan);
+    this.#goodputLimits = commonGoodputLimits(plan);
     this.#workloads = workloadsOf(plan).flatMap(({ name, share, plan }) =>
       name === null ? [] : new NamedWorkloadState(this, name, share, plan)
     );

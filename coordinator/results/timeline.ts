@@ -1,11 +1,11 @@
-import { sumOf, tabulate } from "../../shared/collections.ts";
+import { entryOf, sumOf, tabulate } from "../../shared/collections.ts";
 import { countDue } from "../../shared/load/schedule.ts";
 import { sessionTermsOf } from "../../shared/load/stage.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import type { Member } from "../fleet/member.ts";
 import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
 import type { TimelinePoint } from "./record.ts";
-import { figuresOf, Flow } from "./time/flow.ts";
+import { type Figures, figuresOf, Flow } from "./time/flow.ts";
 
 type TimedStage = Pick<StageLedger, "terms" | "stoppedAt">;
 
@@ -16,6 +16,8 @@ interface Second {
   /** Those with a schedule of requests. */
   readonly stages: Set<TimedStage>;
   readonly regions: Map<string, Flow>;
+  /** Empty outside a mix. */
+  readonly workloads: Map<string, Flow>;
   /** Null when there is news. */
   point: TimelinePoint | null;
 }
@@ -42,31 +44,36 @@ function plannedIn(from: number, to: number, { terms, stoppedAt }: TimedStage): 
   return dueBefore(to) - dueBefore(from);
 }
 
-function regionsIn(seconds: readonly Second[]): string[] {
-  return [...new Set(seconds.flatMap(({ regions }) => [...regions.keys()]))].sort();
+type Split = "regions" | "workloads";
+
+function namesIn(seconds: readonly Second[], split: Split): string[] {
+  return [...new Set(seconds.flatMap((second) => [...second[split].keys()]))].sort();
 }
 
-function flowsIn(seconds: readonly Second[], region: string): Flow[] {
-  return seconds.flatMap(({ regions }) => regions.get(region) ?? []);
+function flowsIn(seconds: readonly Second[], split: Split, name: string): Flow[] {
+  return seconds.flatMap((second) => second[split].get(name) ?? []);
 }
 
 function pointOf(seconds: readonly Second[], ttft: "ttft" | "endedTtft" = "ttft"): TimelinePoint {
   const [from, to] = [seconds[0]!.time, seconds.at(-1)!.time + 1];
   const stages = [...new Set(seconds.flatMap((second) => [...second.stages]))];
+  const figuresBy = (split: Split): Record<string, Figures> =>
+    tabulate(namesIn(seconds, split), (name) => figuresOf(flowsIn(seconds, split, name), ttft));
   return {
     time: from,
     seconds: to - from,
     stage: seconds.at(-1)!.stage,
     planned: stages.length === 0 ? null : sumOf(stages, (stage) => plannedIn(from, to, stage)),
     ...figuresOf(seconds.flatMap(({ regions }) => [...regions.values()]), ttft),
-    regions: tabulate(regionsIn(seconds), (name) => figuresOf(flowsIn(seconds, name), ttft)),
+    regions: figuresBy("regions"),
+    ...seconds.some(({ workloads }) => workloads.size > 0) && { workloads: figuresBy("workloads") },
   };
 }
 
 /** Whether some region was down for a part of these seconds, which their sum would blur. */
 function holdsOutage(seconds: readonly Second[]): boolean {
-  return regionsIn(seconds).some((name) => {
-    const flows = flowsIn(seconds, name);
+  return namesIn(seconds, "regions").some((name) => {
+    const flows = flowsIn(seconds, "regions", name);
     const up = flows.filter(({ succeeded, failed }) => succeeded > failed);
     if (up.length === 0 || up.length === flows.length) return false;
     return flows.some(({ succeeded, failed }) => failed > succeeded + 1) ||
@@ -93,19 +100,22 @@ export class Timeline {
     stage: TimedStage,
     delta: Delta,
   ): void {
-    const flowAt = (time: number): Flow => {
+    const flowsAt = (time: number): Flow[] => {
       const second = this.#secondAt(time);
       second.stage = Math.max(second.stage, index);
       if (stage.terms.schedule && !sessionTermsOf(stage.terms.shape)) second.stages.add(stage);
-      if (!second.regions.has(region)) second.regions.set(region, new Flow());
-      return second.regions.get(region)!;
+      const flows = [entryOf(second.regions, region, () => new Flow())];
+      if (delta.workload === undefined) return flows;
+      return [...flows, entryOf(second.workloads, delta.workload, () => new Flow())];
     };
     // Counts that come too late land in the earliest second still open, so that they add up.
-    const flow = flowAt(Math.max(delta.second, this.#closedBefore));
-    for (const { tally } of delta.tallies) flow.add(tally);
-    if (delta.inFlight !== null) flow.inFlight.set(`${id} ${delta.workload}`, delta.inFlight);
+    for (const flow of flowsAt(Math.max(delta.second, this.#closedBefore))) {
+      for (const { tally } of delta.tallies) flow.add(tally);
+      if (delta.inFlight !== null) flow.inFlight.set(`${id} ${delta.workload}`, delta.inFlight);
+    }
     for (const { second, histograms } of delta.moments ?? []) {
-      if (second >= this.#closedBefore) flowAt(second).ttft.add(histograms.ttft);
+      if (second < this.#closedBefore) continue;
+      for (const flow of flowsAt(second)) flow.ttft.add(histograms.ttft);
     }
   }
 
@@ -148,7 +158,7 @@ export class Timeline {
 
   #secondAt(time: number): Second {
     const second = this.#open.get(time) ??
-      { time, stage: 0, stages: new Set(), regions: new Map(), point: null };
+      { time, stage: 0, stages: new Set(), regions: new Map(), workloads: new Map(), point: null };
     second.point = null;
     this.#open.set(time, second);
     return second;

@@ -8,6 +8,7 @@ import { exposes, type Measure } from "./catalog.ts";
 import { traitsOf } from "./families.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Readings } from "./source.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
 
 /** Many other series are off by default, so their absence is no news. */
 const MAIN_MEASURES: readonly Measure[] = [
@@ -71,7 +72,10 @@ export function readingWarnings(
 
 function excessOf(metrics: ServerMetrics, { stages, timeline, plan }: Report): string | null {
   // vLLM counts each choice as a request.
-  const choices = Math.max(1, Number(plan.server.extra_body.n) || 1);
+  const choices = Math.max(
+    1,
+    ...workloadsOf(plan).map((one) => Number(one.plan.server.extra_body?.n) || 1),
+  );
   const isFarAbove = (theirs: number, ours: number): boolean =>
     theirs >= FAR_ABOVE * ours * choices && theirs > ours * choices + STRAY_REQUESTS;
   const counted = metrics.summary?.totals.requests ?? 0;

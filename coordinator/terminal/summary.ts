@@ -9,7 +9,7 @@ import { cacheText, turnsText } from "../report/cache.ts";
 import { mediaText } from "../report/media.ts";
 import { formatDuration, formatNumber, formatShape, formatShare } from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
-import { formatFleet } from "../report/roster.ts";
+import { formatFleet, modelsOf } from "../report/roster.ts";
 import { failoverText } from "../report/routes.ts";
 import type { Cost, Report } from "../report/schema.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
@@ -49,12 +49,13 @@ function answer(report: Concluded): Line[] {
   return Object.entries(all).flatMap(([label, text]) => text ? [[label, text, "bold"]] : []);
 }
 
-function setting({ servers, agents, stages, plan }: Report): Line {
+function setting({ servers, workloads, agents, stages, plan }: Report): Line {
   const ends = stages.map(({ end, spans, start }) => end ?? spans.requests?.last ?? start);
   const unstamped = agents.filter(({ timestamps }) => timestamps === "user").length;
   const parts = [
     plan.label && fit(plan.label, 36),
-    servers[0] && `${fit(servers[0].model, 36)} on ${servers[0].dialect}`,
+    servers[0] &&
+    `${fit(modelsOf({ servers, workloads }).join(", "), 36)} on ${servers[0].dialect}`,
     formatFleet(agents),
     // The kernel's are the rule, and need no word.
     unstamped > 0 && `user timestamps${unstamped < agents.length ? ` on ${unstamped}` : ""}`,

@@ -1,5 +1,6 @@
 import { type Metric, METRICS } from "../../shared/metrics/catalog.ts";
 import { type Concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
+import { goodputText } from "../judge/conclusions/findings.ts";
 import { samplesFor } from "../judge/conclusions/ruling.ts";
 import { formatNumber, formatSeconds, formatShape, formatShare } from "../report/numbers.ts";
 import { hasStatistics } from "../report/replicas_schema.ts";
@@ -7,7 +8,7 @@ import { type DistributionSummary, ratesOf, type Statistics } from "../report/re
 import type { Report } from "../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../report/server_latencies.ts";
 import { fit, paint, type Row, type Screen, table } from "./layout.ts";
-import { stagesByRegion } from "./regions.ts";
+import { stagesBy } from "./stage_grid.ts";
 import { type Line, more, render, toneOf } from "./summary_lines.ts";
 
 // What does not fit is in the report's files.
@@ -148,10 +149,32 @@ function roundTrips({ regions, summary }: Report): Line[] {
   return [["HTTP RTT", `${times.join(", ")} (the network's part of ${whole})`]];
 }
 
-function regions(report: Concluded, screen: Screen): string[] {
+function grid(noun: "region" | "workload", report: Concluded, screen: Screen): string[] {
   const [latency, , heading] = latencyColumns(report);
   const tail = { heading, of: (results: Statistics): string => percentile(results[latency], 99) };
-  return stagesByRegion(report, report.stages.slice(-MAX_STAGES), tail, screen);
+  return stagesBy(noun, report, report.stages.slice(-MAX_STAGES), tail, screen);
+}
+
+/** Embeddings have no first token, so every workload also shows its whole latency. */
+function workloads(report: Concluded, screen: Screen): string[] {
+  const all = Object.entries((leadingResults(report).step ?? report).workloads ?? {});
+  if (all.length === 0 || report.stages.length === 0) return [];
+  const [latency, median] = latencyColumns(report);
+  const whole: Column = ["Lat. p99", (it) => percentile(it.request_latency, 99)];
+  const times = timeColumns(report);
+  const columns: Column[] = [
+    ["Requests", (it) => formatNumber(it.requests.planned)],
+    ...rateColumns(report),
+    ...latency === "ttft" ? times.toSpliced(-1, 0, whole) : times,
+    ...all.some(([, { good }]) => good) ? [["Goodput", goodputText] as const] : [],
+  ];
+  const rows = all.slice(0, MAX_REGIONS)
+    .map(([name, results]): Row => ({ cells: [fit(name, 16), ...cellsOf(columns, results)] }));
+  const headings = ["Workload", ...columns.map(([heading]) => heading)];
+  return [
+    ...table(screen, headings, rows, ["TPOT p50", "In tok/s", "Out tok/s", median, "Requests"]),
+    ...render(screen, more(all.length, MAX_REGIONS, "workload")),
+  ];
 }
 
 /** Slow ones come first, then the busiest. Addresses get a table only to show a slow one. */
@@ -188,7 +211,13 @@ function replicas(report: Concluded, screen: Screen): string[] {
 /** Each is a block of lines, which may be empty. */
 export function summaryTables(report: Concluded, screen: Screen): string[][] {
   const [times, loads] = [latencies(report, screen), throughput(report, screen)];
-  for (const parts of [regions(report, screen), replicas(report, screen)]) {
+  const others = [
+    workloads(report, screen),
+    grid("workload", report, screen),
+    grid("region", report, screen),
+    replicas(report, screen),
+  ];
+  for (const parts of others) {
     if (parts.length > 0) loads.push("", ...parts);
   }
   const notes = Object.entries({

@@ -106,8 +106,10 @@ export async function trespassesOf(
       .filter(({ path }) => path.join(".") !== "storage.local_storage.path")
       .flatMap((found) => textProblem(found, limits) ?? []),
   ];
-  if (USUAL_DATASETS[plan.data.type] && !plan.data.path) problems.push(NO_HUB);
-  if (agentTraceKeys(plan.data)?.hf_dataset_path) problems.push(NO_HUB);
+  for (const { data } of plan.workloads ?? [plan]) {
+    if (USUAL_DATASETS[data.type] && !data.path) problems.push(NO_HUB);
+    if (agentTraceKeys(data)?.hf_dataset_path) problems.push(NO_HUB);
+  }
   if (plan.metrics?.prometheus?.google_managed) {
     problems.push(
       "metrics.prometheus.google_managed would use the operator's credentials. Give a url instead.",

@@ -1,11 +1,19 @@
 import { sumOf } from "../../shared/collections.ts";
 import { sumRequests } from "../../shared/metrics/request_counts.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { metricText, type Sample } from "../../shared/process/monitoring.ts";
 import { VERSION } from "../../shared/version.ts";
 import { AGENT_STATES } from "../report/schema.ts";
-import type { AgentRecord, Results, RunRecord, StageRecord } from "../results/record.ts";
+import type {
+  AgentRecord,
+  Results,
+  RunRecord,
+  StageRecord,
+  WorkloadRecord,
+} from "../results/record.ts";
 import type { Figures } from "../results/time/flow.ts";
+import { recordFor } from "../results/workload_view.ts";
 import type { LiveRun } from "./live_run.ts";
 
 type Family = [name: string, help: string, samples: Sample[]];
@@ -18,16 +26,17 @@ interface Part {
   readonly plan: RunRecord["plan"];
 }
 
-function totalsOf({ stages, plan }: Part): Family[] {
+function totalsOf({ stages, plan }: Pick<Part, "stages" | "plan">): Family[] {
+  const apis = workloadsOf(plan).map((one) => one.plan.api);
   const { succeeded, failed, cancelled } = sumRequests(stages);
   // Until a stage ends, what is merely late cannot be told from what is unsent or lost.
   const { unsent, lost } = sumRequests(stages.filter(({ end }) => end !== null));
   const outcomes = Object.entries({ succeeded, failed, cancelled, unsent, lost });
   const inputs = sumOf(stages, ({ tally }) => tally.counters.inputs);
-  const pooled: Family[] = inputs > 0 || !generates(plan.api)
+  const pooled: Family[] = inputs > 0 || !apis.every(generates)
     ? [["inputs_total", "Texts embedded or documents scored.", [[{}, inputs]]]]
     : [];
-  const kinds = generates(plan.api) ? ["input", "output"] as const : ["input"] as const;
+  const kinds = apis.some(generates) ? ["input", "output"] as const : ["input"] as const;
   const tokens = kinds.map((kind): Sample => [
     { kind },
     sumOf(stages, ({ tally }) => tally.histograms[`${kind}_tokens`].sum),
@@ -41,19 +50,26 @@ function totalsOf({ stages, plan }: Part): Family[] {
   ];
 }
 
-function levelsOf({ agents, latest }: Part): Family[] {
-  const latencies = (["ttft", "request_latency"] as const).map((name): Family => [
+function inFlightOf(requests: number): Family {
+  return ["requests_in_flight", "Sent and not ended.", [[{}, requests]]];
+}
+
+function latenciesOf(latest: Figures | undefined): Family[] {
+  return (["ttft", "request_latency"] as const).map((name): Family => [
     `${name}_seconds`,
     "Of the replies that ended in the latest second.",
     (["p50", "p99"] as const).map((stat) => [{ stat }, latest?.[`${name}_${stat}`] ?? null]),
   ]);
+}
+
+function levelsOf({ agents, latest }: Part): Family[] {
   const states = AGENT_STATES.map((
     state,
   ): Sample => [{ state }, agents.filter((agent) => agent.state === state).length]);
   return [
-    ["requests_in_flight", "Sent and not ended.", [[{}, sumOf(agents, (one) => one.inFlight)]]],
+    inFlightOf(sumOf(agents, (one) => one.inFlight)),
     ["agents", "In the run.", states],
-    ...latencies,
+    ...latenciesOf(latest),
   ];
 }
 
@@ -62,18 +78,31 @@ function labelled(labels: Sample[0], [name, help, samples]: Family): Family {
 }
 
 /** Under names of their own, since a sum over the fleet's names must not count a request twice. */
-function regionFamilies(fleet: RunRecord, familiesOf: (part: Part) => Family[]): Family[] {
-  const families = [...Map.groupBy(fleet.agents, ({ region }) => region)]
-    .flatMap(([region, agents]) => {
-      const stages = fleet.stages.flatMap(({ regions, end }) =>
-        regions.has(region) ? [{ ...regions.get(region)!, end }] : []
-      );
-      return familiesOf({ ...fleet, stages, agents, latest: fleet.latest?.regions?.[region] })
-        .map((family) => labelled({ region }, family));
-    });
-  return [...Map.groupBy(families, ([name]) => name)].map((
-    [name, parts],
-  ) => [`region_${name}`, parts[0]![1], parts.flatMap(([, , samples]) => samples)]);
+function familiesBy(
+  dimension: "region" | "workload",
+  parts: readonly (readonly [name: string, families: Family[]])[],
+): Family[] {
+  const all = parts.flatMap(([name, families]) =>
+    families.map((family) => labelled({ [dimension]: name }, family))
+  );
+  return [...Map.groupBy(all, ([name]) => name)].map((
+    [name, alike],
+  ) => [`${dimension}_${name}`, alike[0]![1], alike.flatMap(([, , samples]) => samples)]);
+}
+
+function regionOf(fleet: RunRecord, region: string): Part {
+  const stages = fleet.stages.flatMap(({ regions, end }) =>
+    regions.has(region) ? [{ ...regions.get(region)!, end }] : []
+  );
+  const agents = fleet.agents.filter((agent) => agent.region === region);
+  return { ...fleet, stages, agents, latest: fleet.latest?.regions?.[region] };
+}
+
+/** Agents belong to no workload, so its requests in flight are those of the latest second. */
+function workloadFamilies(fleet: RunRecord, workload: WorkloadRecord, isLive: boolean): Family[] {
+  const latest = fleet.latest?.workloads?.[workload.name];
+  const levels = [inFlightOf(latest?.in_flight ?? 0), ...latenciesOf(latest)];
+  return [...totalsOf(recordFor(fleet, workload)), ...isLive ? levels : []];
 }
 
 function familiesOf(live: LiveRun): Family[] {
@@ -82,9 +111,15 @@ function familiesOf(live: LiveRun): Family[] {
   const stage = isLive ? record.stages.findLast(({ end }) => end === null) : undefined;
   const fleet = { ...record, latest: stage && record.latest };
   const ofPart = (part: Part): Family[] => [...totalsOf(part), ...isLive ? levelsOf(part) : []];
+  const { workloads = [] } = record;
+  const regions = [...new Set(record.agents.map(({ region }) => region))];
   const families: Family[] = [
     ...ofPart(fleet),
-    ...regionFamilies(fleet, ofPart),
+    ...familiesBy("region", regions.map((name) => [name, ofPart(regionOf(fleet, name))])),
+    ...familiesBy(
+      "workload",
+      workloads.map((one) => [one.name, workloadFamilies(fleet, one, isLive)]),
+    ),
     ["stage", "The index of the running stage.", [[{}, stage?.index ?? null]]],
     ["exit_code", "Of the run, once it has ended.", [[{}, live.status().exit_code]]],
   ];

@@ -67,7 +67,10 @@ function* recoveryProblems(threshold: Threshold, plan: Plan, key: string): Probl
   if (within === undefined) return;
   const longest = longestStage(plan);
   if (adapter !== undefined || replica !== undefined) {
-    yield at(key, `has "within", which follows only the fleet or a region: remove one of the two`);
+    yield at(
+      key,
+      `has "within", which follows only the fleet, a region or a workload: remove one of the two`,
+    );
   } else if (threshold.metric === USER_SPEED) {
     yield at(key, `has "within", which does not follow ${USER_SPEED}: limit tpot instead`);
   } else if (stat === "count") {

@@ -2,11 +2,11 @@
 import { sumOf } from "../collections.ts";
 import { Random } from "../load/random.ts";
 import { closedParts } from "../load/workload_parts.ts";
-import { EVERY } from "../metrics/groups.ts";
+import { metricNamed } from "../metrics/catalog.ts";
 import { withStaticModel } from "./agent_traces/rules.ts";
 import { needsOutput, withoutGeneration } from "./pooling.ts";
 import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
-import { conflictsIn } from "./rules.ts";
+import { conflictsIn, goodputLimits } from "./rules.ts";
 import { parseThreshold } from "./threshold.ts";
 import { generates } from "./values/apis.ts";
 import { holdsCredential, isCredentialHeader } from "./values/credentials.ts";
@@ -129,9 +129,25 @@ export function workloadsOf(plan: Plan): readonly Workload[] {
   }));
 }
 
-/** Those that a selector's `workload:` covers: all, unless it is a name. */
-export function workloadsNamed(plan: Plan, selected: string | undefined): readonly Workload[] {
-  return workloadsOf(plan).filter(({ name }) => [undefined, EVERY, name].includes(selected));
+/** The limits that every workload has. Each request is judged by those of its own. */
+export function commonGoodputLimits(plan: Plan): ReturnType<typeof goodputLimits> {
+  const [first = [], ...others] = workloadsOf(plan).map((one) =>
+    Object.entries(goodputLimits(one.plan))
+  );
+  return Object.fromEntries(
+    first.filter(([key, limit]) =>
+      others.every((limits) => limits.some((other) => other[0] === key && other[1] === limit))
+    ),
+  );
+}
+
+/** Whether the requests of a workload's plan can show a threshold's metric. */
+export function hasMetric(plan: Plan, metric: string): boolean {
+  const { api } = plan;
+  if (metric === "goodput") return Object.keys(goodputLimits(plan)).length > 0;
+  if (metric === "inputs_per_sec") return !generates(api) || sendsRecorded(plan);
+  if (!generates(api)) return !needsOutput(metric);
+  return api.streaming || metricNamed(metric)?.needs !== "streaming";
 }
 
 function* regionProblems({ workloads = [], fleet }: Plan): Problems {

@@ -22,8 +22,16 @@ export class Observation {
   readonly #threshold: Threshold;
   readonly #results: Results;
   readonly #basis: Basis;
+  readonly #workloads: readonly Observation[] | undefined;
 
-  constructor(threshold: Threshold, results: Results, basis: Basis) {
+  /** For a blend of workloads, `workloads` has the same observation of each that has the metric. */
+  constructor(
+    threshold: Threshold,
+    results: Results,
+    basis: Basis,
+    workloads?: readonly Observation[],
+  ) {
+    this.#workloads = workloads;
     this.#threshold = threshold;
     this.#results = results;
     this.#basis = basis;
@@ -69,6 +77,7 @@ export class Observation {
 
   /** How many successes lack a time that they should have had. */
   get unmeasured(): number {
+    if (this.#workloads) return sumOf(this.#workloads, (one) => one.unmeasured);
     const { metric, stat } = this.#threshold;
     const { requests, tally: { counters } } = this.#results;
     if (metric === "goodput") return counters.good_unknown;
@@ -201,6 +210,7 @@ export class Observation {
 
   /** Successes that missed a limit of goodput by no more than `reach`. */
   #nearMisses(reach: number): number {
+    if (this.#workloads) return sumOf(this.#workloads, (one) => one.#nearMisses(reach));
     return sumOf(Object.entries(this.#basis.goodputLimits), ([key, limit]) =>
       countBetween(
         this.#histograms[key === "itl" ? "tpot" : key as DistributionName],

@@ -1,6 +1,7 @@
 import { timeoutMsOf } from "../../../shared/load/stage.ts";
 import { cancelledUnasked } from "../../../shared/metrics/request_counts.ts";
 import { conversationCount } from "../../../shared/plan/rules.ts";
+import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { counted } from "../../../shared/text.ts";
 import { formatNames, formatShare } from "../../report/numbers.ts";
 import type { Statistics } from "../../report/results_schema.ts";
@@ -39,15 +40,18 @@ export function capsOf(
   // A report without these counts is taken to have met whichever limits its plan has.
   const waited = (what: "for_slot" | "for_conversation"): boolean =>
     parts.some(({ held }) => held?.[what] !== 0);
-  const conversations = conversationCount(plan);
-  const key = plan.data.type === "shared_prefix"
-    ? "data.shared_prefix.num_groups"
-    : "data.conversation_replay.num_conversations";
+  const talks = workloadsOf(plan).flatMap(({ name, plan }) => {
+    const key = plan.data.type === "shared_prefix"
+      ? "data.shared_prefix.num_groups"
+      : "data.conversation_replay.num_conversations";
+    const [conversations, where] = [conversationCount(plan), name === null ? "" : ` in ${name}`];
+    return conversations > 0 && waited("for_conversation") &&
+      { name: counted(conversations, "conversation") + where, remedy: `raise ${key}${where}` };
+  });
   return [
     plan.load.worker_max_concurrency !== undefined && waited("for_slot") &&
     { name: "load.worker_max_concurrency", remedy: "raise load.worker_max_concurrency" },
-    conversations > 0 && waited("for_conversation") &&
-    { name: counted(conversations, "conversation"), remedy: `raise ${key}` },
+    ...talks,
   ].filter((cap) => cap !== false);
 }
 

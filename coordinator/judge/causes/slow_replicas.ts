@@ -1,5 +1,10 @@
 // Finds replicas that were slower than their peers under the same conditions.
-import { type Group, NO_REPLICA, OTHER_REPLICAS } from "../../../shared/metrics/groups.ts";
+import {
+  type Dimension,
+  type Group,
+  NO_REPLICA,
+  OTHER_REPLICAS,
+} from "../../../shared/metrics/groups.ts";
 import { NANOSECONDS_PER_SECOND, type Span, type Tally } from "../../../shared/metrics/tally.ts";
 import type { StageRecord } from "../../results/record.ts";
 
@@ -25,7 +30,7 @@ export interface Standing {
 
 export interface SlowReplica {
   readonly stage: StageRecord;
-  /** The region and the adapter within which it was compared. */
+  /** The region, the workload and the adapter within which it was compared. */
   readonly among: Group;
   readonly metric: Compared;
   readonly slow: Standing;
@@ -75,15 +80,19 @@ function slowAmong(stage: StageRecord, among: Group): SlowReplica[] {
 /** A stage's record stays the same object once it has ended. */
 const known = new WeakMap<StageRecord, SlowReplica[]>();
 
-/** Distance and adapters change latency too, so replicas are compared within one of each. */
+/** Distance, workloads and adapters change latency too, so replicas are compared within one of each. */
 function slowIn(stage: StageRecord): SlowReplica[] {
   const { cells } = stage;
   const found = known.get(stage) ?? cells.names("region").flatMap((region) => {
     // A fallback's replicas are further away, and no slower for it.
     if (cells.select({ region }).counters.failed_over > 0) return [];
-    const adapters = cells.names("adapter", { region });
-    return (adapters.length > 0 ? adapters : [undefined])
-      .flatMap((adapter) => slowAmong(stage, { region, adapter }));
+    const namesOf = (dimension: Dimension): (string | undefined)[] => {
+      const names = cells.names(dimension, { region });
+      return names.length > 0 ? names : [undefined];
+    };
+    return namesOf("workload").flatMap((workload) =>
+      namesOf("adapter").flatMap((adapter) => slowAmong(stage, { region, workload, adapter }))
+    );
   });
   known.set(stage, found);
   return found;

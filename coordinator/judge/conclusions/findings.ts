@@ -14,6 +14,7 @@ import { failoverText } from "../../report/routes.ts";
 import type { Tone } from "../../report/schema.ts";
 import { usersText } from "../../report/users.ts";
 import type { Concluded } from "./conclusion.ts";
+import { missedBy } from "./stage.ts";
 
 /** A conclusion in words, for a view to lay out. */
 export interface Finding {
@@ -28,6 +29,19 @@ const OUTCOMES = {
   too_few_samples: ["Unproven", "doubtful"],
   no_verdict: ["No verdict", "plain"],
 } as const;
+
+const MOST_STAGES_NAMED = 4;
+
+/** The worst stage alone would hide where the trouble began. */
+function otherMisses(subject: string, stages: Concluded["stages"]): string | null {
+  const misses = stages.flatMap(({ index, judged, thresholds }) => {
+    const miss = thresholds.find((one) => one.threshold === subject && one.outcome === "missed");
+    return judged && miss ? `stage ${index} (${missedBy(miss)})` : [];
+  });
+  const more = misses.length - MOST_STAGES_NAMED;
+  const named = more > 0 ? [...misses.slice(0, MOST_STAGES_NAMED), `${more} more`] : misses;
+  return named.length === 0 ? null : `also in ${new Intl.ListFormat("en-GB").format(named)}`;
+}
 
 /** `live` is for a run that is being watched, whose running stage is shown as it stands. */
 export function thresholdFindings(
@@ -51,6 +65,7 @@ export function thresholdFindings(
       }
       const notes = [
         reason,
+        !search && otherMisses(subject, stages.filter(({ index }) => index !== stage)),
         outcome !== "no_verdict" && cut.length > 0 &&
         `${formatStages(cut)} ${cut.length > 1 ? "have" : "has"} no verdict`,
       ];

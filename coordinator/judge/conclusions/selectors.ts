@@ -1,4 +1,4 @@
-// What it means for a threshold to name an adapter or a replica.
+// What it means for a threshold to name a part of the load.
 import { EVERY, NO_REPLICA } from "../../../shared/metrics/groups.ts";
 import type { Threshold } from "../../../shared/plan/threshold.ts";
 import { counted } from "../../../shared/text.ts";
@@ -8,6 +8,30 @@ import { resultsIn } from "../../results/merge.ts";
 import type { Results, StageRecord } from "../../results/record.ts";
 
 const GRAVEST_LAST = ["met", "too_few_samples", "no_verdict", "missed"];
+
+/** `region:*` and `workload:*` stand for one threshold for each of their names. */
+export function spelledOut(
+  written: Threshold,
+  names: Readonly<Record<"region" | "workload", readonly string[]>>,
+): Threshold[] {
+  const each = (dimension: keyof typeof names) => (threshold: Threshold): Threshold[] => {
+    if (threshold[dimension] !== EVERY) return [threshold];
+    const star = new RegExp(`(?<=(?:^|\\s)${dimension}:)\\*`, "i");
+    return names[dimension].map((name) => (
+      { ...threshold, [dimension]: name, text: threshold.text.replace(star, () => name) }
+    ));
+  };
+  return each("region")(written).flatMap(each("workload"));
+}
+
+export function originOf(
+  { region, workload }: Threshold,
+): Pick<ThresholdResult, "every_region" | "every_workload"> {
+  return {
+    ...region === EVERY && { every_region: true },
+    ...workload === EVERY && { every_workload: true },
+  };
+}
 
 /** Judges `adapter:*` and `replica:*` by the one that did worst; null for any other threshold. */
 export function worstOfEvery(

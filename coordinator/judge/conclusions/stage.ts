@@ -16,10 +16,10 @@ export function isFailing({ requests }: Pick<ReportStage, "requests">): boolean 
 
 /** The plan says how many failures are too many. */
 export function boundsErrors(thresholds: readonly ThresholdResult[]): boolean {
-  return thresholds.some(({ metric, threshold, every_region }) => {
+  return thresholds.some(({ metric, threshold, every_region, every_workload }) => {
     const named = threshold.match(/\w:(?!\*\s)\S+/g) ?? [];
     return (metric === "error_rate" || metric === "goodput") &&
-      named.length === (every_region ? 1 : 0);
+      named.length === [every_region, every_workload].filter(Boolean).length;
   });
 }
 
@@ -41,13 +41,17 @@ function undecided(by: Limiter, reason: string, otherwise: string): StageConclus
   return doubt(by === "plan" || by === "client" ? `${by}-limited` : otherwise, by, null, reason);
 }
 
-function missOf(
-  { threshold, observed, unit, reason, limited_by, recovered_after }: ThresholdResult,
+/** The figure that missed, or why there is none. */
+export function missedBy(
+  { observed, unit, reason, limited_by, recovered_after }: ThresholdResult,
 ): string {
-  if (observed === null || recovered_after !== undefined || limited_by === "plan") {
-    return `${threshold} (${reason ?? "no samples"})`;
-  }
-  return `${threshold} (${formatInUnit(observed, unit)})`;
+  return observed === null || recovered_after !== undefined || limited_by === "plan"
+    ? reason ?? "no samples"
+    : formatInUnit(observed, unit);
+}
+
+export function missOf(miss: ThresholdResult): string {
+  return `${miss.threshold} (${missedBy(miss)})`;
 }
 
 /** For a stage that was sent and answered in full, and missed no threshold. */

@@ -1,27 +1,28 @@
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
-import {
-  EVERY_REGION,
-  holds,
-  parseThreshold,
-  type Threshold,
-} from "../../../shared/plan/threshold.ts";
+import { holds, parseThreshold, type Threshold } from "../../../shared/plan/threshold.ts";
+import { hasMetric } from "../../../shared/plan/workloads.ts";
 import { formatNumber, formatSeconds, formatShare, outOf } from "../../report/numbers.ts";
 import type { Report, ReportStage, ThresholdResult } from "../../report/schema.ts";
 import type { GoodputLimits } from "../../report/statistics.ts";
 import { LAG_LIMIT_SECONDS } from "../../results/agent_health.ts";
 import { resultsIn } from "../../results/merge.ts";
 import { rateSeconds, regionSpan } from "../../results/rate_seconds.ts";
-import type { StageRecord } from "../../results/record.ts";
+import type { RunRecord, StageRecord, WorkloadRecord } from "../../results/record.ts";
+import { stageFor } from "../../results/workload_view.ts";
 import { reachOf } from "../causes/client_limits.ts";
 import { Observation } from "../causes/observation.ts";
 import { loadedRegions, shortfallIn } from "../causes/regions.ts";
 import type { Setting, Shortfall } from "../causes/shortfall.ts";
+import { shortfallOfWorkload } from "../causes/workloads.ts";
 import { recoveryResult } from "./recovered.ts";
 import { noVerdict, type Ruling, samplesNeeded, tooFew, unitOf } from "./ruling.ts";
-import { withUnnamedErrors, worstOfEvery } from "./selectors.ts";
+import { originOf, spelledOut, withUnnamedErrors, worstOfEvery } from "./selectors.ts";
 
 /** A figure stands for all the successes if no more than this share of them lack it. */
 const TOLERATED_UNMEASURED = 0.1;
+
+/** What goodput is judged by: the run's limits, and in a mix, those of each workload. */
+type Limits = Pick<RunRecord, "goodputLimits" | "workloads">;
 
 /** Null stands for a figure that could be anything. */
 function mayHold(threshold: Threshold, figure: number | null): boolean {
@@ -30,7 +31,7 @@ function mayHold(threshold: Threshold, figure: number | null): boolean {
 
 /** The furthest tail can come from a single stall, which the agents' p99 does not show. */
 function reachFor({ stat }: Threshold, stage: StageRecord): number {
-  const stall = stage.tally.histograms.event_loop_lag.max / NANOSECONDS_PER_SECOND;
+  const stall = (stage.mix ?? stage).tally.histograms.event_loop_lag.max / NANOSECONDS_PER_SECOND;
   const isExtreme = stat === "max" || (typeof stat === "number" && stat > 99);
   return Math.max(reachOf(stage), isExtreme && stall > LAG_LIMIT_SECONDS ? stall : 0);
 }
@@ -110,20 +111,28 @@ function gapIn(threshold: Threshold, seen: Observation, succeeded: number): stri
 function resultOf(
   threshold: Threshold,
   stage: StageRecord,
-  goodputLimits: GoodputLimits,
+  limits: Limits,
   shortfall: Shortfall | null,
 ): ThresholdResult {
   const worst = worstOfEvery(
     threshold,
     stage,
-    (one) => resultOf(one, stage, goodputLimits, shortfall),
+    (one) => resultOf(one, stage, limits, shortfall),
   );
   if (worst !== null) return worst;
   const { region, text, metric, value: limit } = threshold;
-  const results = resultsIn(stage, threshold);
+  // The stage is already that of its workload, if it names one.
+  const selector = { ...threshold, workload: undefined };
+  const results = resultsIn(stage, selector);
   const seconds = rateSeconds([stage], region);
-  const basis = { seconds, goodputLimits, running: stage.end === null };
-  const seen = new Observation(threshold, results, basis);
+  const { goodputLimits, workloads } = limits;
+  const hasOwnLimits = workloads?.some((one) => hasMetric(one.plan, "goodput"));
+  const basis = { seconds, goodputLimits, hasOwnLimits, running: stage.end === null };
+  const blended = workloads?.filter(({ plan }) => hasMetric(plan, metric)).map((one) => {
+    const own = resultsIn(stage, { ...selector, workload: one.name });
+    return new Observation(threshold, own, { ...basis, goodputLimits: one.goodputLimits });
+  });
+  const seen = new Observation(threshold, results, basis, blended);
   const { value: observed, samples } = seen;
   const needed = samplesNeeded(threshold);
   const gap = gapIn(threshold, seen, results.requests.succeeded);
@@ -139,7 +148,7 @@ function resultOf(
         : noVerdict("plan", "no session was played to its end");
     }
     if (gap !== null) return noVerdict("nobody", gap);
-    const unnamed = passed ? withUnnamedErrors(threshold, stage) : null;
+    const unnamed = passed ? withUnnamedErrors(selector, stage) : null;
     if (unnamed && !holds(threshold, new Observation(threshold, unnamed.results, basis).value!)) {
       return noVerdict("nobody", unnamed.doubt);
     }
@@ -185,18 +194,6 @@ function resultOf(
   return recoveryResult(threshold, stage, shortfall, { ...whole, gap });
 }
 
-/** `region:*` stands for one threshold in each of `regions`. */
-function spelledOut(threshold: Threshold, regions: readonly string[]): Threshold[] {
-  if (threshold.region !== EVERY_REGION) return [threshold];
-  return regions.map((region) => (
-    { ...threshold, region, text: threshold.text.replace(/(?<=(?:^|\s)region:)\*/i, () => region) }
-  ));
-}
-
-function originOf({ region }: Threshold): Pick<ThresholdResult, "every_region"> {
-  return region === EVERY_REGION ? { every_region: true } : {};
-}
-
 /** Each threshold against one stage. A region without load in it has nothing to be judged by. */
 export function checkThresholds(
   thresholds: readonly string[],
@@ -204,19 +201,32 @@ export function checkThresholds(
   goodputLimits: GoodputLimits,
   shortfall: Shortfall | null = null,
   setting?: Setting,
+  workloads?: readonly WorkloadRecord[],
 ): ThresholdResult[] {
   const loaded = loadedRegions(stage);
   // A search is decided by one step, so no other could judge a region that this one leaves out.
   const isResting = ({ region }: Threshold): boolean =>
     region !== undefined && stage.regions.has(region) && !loaded.includes(region) &&
     !setting?.plan.load.search;
-  const shortfallFor = ({ region }: Threshold): Shortfall | null =>
-    region !== undefined && setting ? shortfallIn(stage, region, shortfall, setting) : shortfall;
-  return thresholds.map(parseThreshold).flatMap((written) =>
-    spelledOut(written, loaded).filter((one) => !isResting(one)).map((one) => (
-      { ...resultOf(one, stage, goodputLimits, shortfallFor(one)), ...originOf(written) }
-    ))
-  );
+  function judged(threshold: Threshold): ThresholdResult {
+    const { region, workload } = threshold;
+    const own = workloads?.find(({ name }) => name === workload);
+    const part = own ? stageFor(stage, own.name) : stage;
+    const ofPart = own && setting
+      ? shortfallOfWorkload(part, own.name, shortfall, setting)
+      : shortfall;
+    const ofRegion = region !== undefined && setting
+      ? shortfallIn(part, region, ofPart, { ...setting, plan: own?.plan ?? setting.plan })
+      : ofPart;
+    return resultOf(threshold, part, own ?? { goodputLimits, workloads }, ofRegion);
+  }
+  return thresholds.map(parseThreshold).flatMap((written) => {
+    // One that lacks the metric is passed over, unless they all do.
+    const having = workloads?.filter(({ plan }) => hasMetric(plan, written.metric));
+    const names = (having?.length ? having : workloads ?? []).map(({ name }) => name);
+    return spelledOut(written, { region: loaded, workload: names })
+      .filter((one) => !isResting(one)).map((one) => ({ ...judged(one), ...originOf(written) }));
+  });
 }
 
 /** A miss comes first, and a stage that was cut short last, unless it is running and failing. */
@@ -264,9 +274,12 @@ export function worstThresholds(
   stages: readonly ReportStage[],
 ): Report["thresholds"] {
   const regions = [...new Set(stages.flatMap((stage) => Object.keys(stage.regions)))].sort();
+  const workloads = Object.keys(stages[0]?.workloads ?? {});
   const judged = new Set(stages.flatMap((stage) => stage.thresholds.map((one) => one.threshold)));
   return thresholds.map(parseThreshold).flatMap((written) => {
-    const found = spelledOut(written, regions).filter(({ text }) => judged.has(text));
+    const found = spelledOut(written, { region: regions, workload: workloads }).filter(({ text }) =>
+      judged.has(text)
+    );
     if (found.length === 0) return worstOf(written, stages);
     return found.map((one) => ({ ...worstOf(one, stages), ...originOf(written) }));
   });

@@ -17,10 +17,14 @@ function meanInput({ tally: { histograms: { input_tokens } } }: Standing): numbe
   return input_tokens.sum / input_tokens.count;
 }
 
-function placeOf({ stage, among: { region, adapter } }: SlowReplica, record: RunRecord): string {
+function placeOf(
+  { stage, among: { region, workload, adapter } }: SlowReplica,
+  record: RunRecord,
+): string {
   return [
     record.stages.length > 1 ? ` in stage ${stage.index}` : "",
     stage.regions.size > 1 ? ` from ${region}` : "",
+    workload === undefined ? "" : ` for workload ${workload}`,
     adapter === undefined ? "" : ` with adapter ${adapter}`,
   ].join("");
 }

@@ -1,6 +1,6 @@
 import type { Warning } from "../../../shared/warning.ts";
 import { CACHE_CHECKS } from "./cache_warnings.ts";
-import type { Evidence } from "./evidence.ts";
+import type { Check, Evidence } from "./evidence.ts";
 import { LOAD_CHECKS } from "./load_warnings.ts";
 import { MEDIA_CHECKS } from "./media_warnings.ts";
 import { PROMPT_CHECKS } from "./prompt_warnings.ts";
@@ -9,6 +9,7 @@ import { REPLY_CHECKS } from "./reply_warnings.ts";
 import { SERVER_CHECKS } from "./server_warnings.ts";
 import { SESSION_CHECKS } from "./session_warnings.ts";
 import { USER_CHECKS } from "./user_warnings.ts";
+import { workloadWarnings } from "./workload_warnings.ts";
 
 const CHECKS = {
   ...LOAD_CHECKS,
@@ -22,6 +23,12 @@ const CHECKS = {
   ...REPLICA_CHECKS,
 };
 
+/** In a mix, any other check looks at each workload by itself, since their blend would mislead it. */
+const OF_THE_RUN = new Set(
+  Object.keys({ ...LOAD_CHECKS, ...REPLICA_CHECKS })
+    .filter((code) => code !== "requests_unsent" && code !== "requests_cancelled"),
+);
+
 /** These make figures wrong, or the load other than planned. Gravest first. */
 const GRAVE = [
   "requests_lost",
@@ -34,6 +41,7 @@ const GRAVE = [
   "gpt_oss_parser_failed",
   "stream_buffered",
   "usage_impossible",
+  "workload_failing",
   "requests_unsent",
   "sessions_unsent",
   "requests_cancelled",
@@ -66,12 +74,18 @@ function rankOf({ code }: Warning): number {
 }
 
 /** The warnings that follow from the numbers and the run's own, each once, gravest first. */
-export function warningsOf(evidence: Evidence): Warning[] {
-  const found = Object.entries(CHECKS).flatMap(([code, check]) => {
+export function warningsOf(
+  evidence: Evidence,
+  workloads: ReadonlyMap<string, Evidence> = new Map(),
+): Warning[] {
+  const isOfRun = ([code]: [string, Check]): boolean =>
+    workloads.size === 0 || OF_THE_RUN.has(code);
+  const ofEach = Object.fromEntries(Object.entries(CHECKS).filter((check) => !isOfRun(check)));
+  const found = Object.entries(CHECKS).filter(isOfRun).flatMap(([code, check]) => {
     const message = check(evidence);
     return message === null ? [] : [{ code, message }];
   });
-  const all = [...found, ...evidence.record.warnings];
+  const all = [...found, ...workloadWarnings(ofEach, workloads), ...evidence.record.warnings];
   return [...new Map(all.map((warning) => [warning.message, warning])).values()]
     .sort((a, b) => rankOf(a) - rankOf(b));
 }

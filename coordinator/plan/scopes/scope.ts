@@ -17,6 +17,8 @@ export interface Written {
   readonly isSaved: boolean;
   /** It came over HTTP. */
   readonly isSubmitted: boolean;
+  /** The flag that set a key, if one did. */
+  readonly flagAt?: (path: KeyPath) => string | undefined;
 }
 
 /** One key as it was written, in the plan and the fleet around it. */

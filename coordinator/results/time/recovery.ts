@@ -1,5 +1,6 @@
 import { sumOf } from "../../../shared/collections.ts";
 import { type DistributionName, isTime } from "../../../shared/metrics/catalog.ts";
+import { EVERY } from "../../../shared/metrics/groups.ts";
 import { Histogram, type SparseHistogram } from "../../../shared/metrics/histogram.ts";
 import { EARLY_TIMES } from "../../../shared/metrics/moment.ts";
 import { NANOSECONDS_PER_SECOND, type SparseTally } from "../../../shared/metrics/tally.ts";
@@ -178,8 +179,8 @@ function addWaits(evidence: Evidence, waits: SparseHistogram | undefined): void 
   evidence.longest = Math.max(evidence.longest, waits.max / NANOSECONDS_PER_SECOND);
 }
 
-function keyOf({ region, metric, stat, op, value, within }: Threshold): string {
-  return JSON.stringify([region, metric, stat, op, value, within]);
+function keyOf({ region, workload, metric, stat, op, value, within }: Threshold): string {
+  return JSON.stringify([region, workload, metric, stat, op, value, within]);
 }
 
 /** Follows the `within` thresholds through one stage. */
@@ -204,10 +205,14 @@ export class Recoveries {
     for (const { tally: { spans } } of delta.tallies) {
       this.#lastStart = Math.max(this.#lastStart, (spans.starts?.last ?? 0) / 1000);
     }
+    const { workload } = delta;
     // `region:*` and the region's own name may ask for the same.
     const wanted = new Map(
       this.#thresholds.map((one) => one.region === EVERY_REGION ? { ...one, region } : one)
-        .filter((one) => (one.region ?? region) === region).map((one) => [keyOf(one), one]),
+        .map((one) => one.workload === EVERY ? { ...one, workload } : one)
+        .filter((one) =>
+          (one.region ?? region) === region && (one.workload ?? workload) === workload
+        ).map((one) => [keyOf(one), one]),
     );
     for (const [key, threshold] of wanted) {
       if (!this.#series.has(key)) this.#series.set(key, new Series(threshold, this.#origin));

@@ -127,9 +127,10 @@ export async function prepareRun(given: Plan, options: PrepareOptions): Promise<
   const request = { plan, origins: read.flatMap(({ plan }) => targetsOf(plan)), signal, onEvent };
   const connection = resources.use(await connect(request));
   const { isLocal, wanted } = connection;
-  const { rowsHaveOutputs, dataset } = read[0]!.inputs;
-  const venue = { isLocal, takesAll: wanted === null, rowsHaveOutputs };
-  state.warn(...ignoredKeyWarnings(given, { ...venue, rowsHaveQueries: dataset?.hasQueries }));
+  const venues = read.map(({ inputs: { rowsHaveOutputs, dataset } }) => (
+    { isLocal, takesAll: wanted === null, rowsHaveOutputs, rowsHaveQueries: dataset?.hasQueries }
+  ));
+  state.warn(...ignoredKeyWarnings(given, ...venues));
   state.warn(...connection.warnings ?? []);
   await holdEdgeAgents(connection, request, resources);
   const fleet = await enlist(connection, plan, { signal, warn: (warning) => state.warn(warning) });

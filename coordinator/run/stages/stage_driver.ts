@@ -216,7 +216,13 @@ export class StageDriver {
     const ledger = this.#deal(terms, plan.load.stage_teardown_grace_seconds, (member, delta) => {
       state.addDelta(member, delta);
       watch.add(delta);
-      if (delta.records.length > 0) requestLog?.write(unpackRecords(delta), member);
+      if (delta.records.length > 0) {
+        requestLog?.write(unpackRecords(delta), {
+          id: member.id,
+          region: member.region,
+          workload: delta.workload,
+        });
+      }
       if (delta.sessions) {
         const origin = { agent: member.id, region: member.region, workload: delta.workload };
         sessionLog?.write(delta.sessions, { stage: terms.reportIndex, ...origin });

@@ -1,25 +1,21 @@
 import { sum } from "../../shared/collections.ts";
-import { clip, printable } from "../../shared/text.ts";
 import type { Report } from "../report/schema.ts";
-import type { Chart, Line } from "./chart.ts";
+import type { Chart } from "./chart.ts";
+import { styleOf } from "./stage_charts.ts";
 import type { Panel, Reading } from "./time_series.ts";
 
 type Point = Report["timeline"][number];
+type Split = "regions" | "workloads";
 type Figure = Exclude<keyof NonNullable<Point["regions"]>[string], "errors">;
 
-const COLORS = 10;
-/** Regions with equal shares have the same line, and must show through each other. */
-const DASHES = [undefined, [9, 3], [2, 3]];
-const MAX_LABEL_LENGTH = 40;
-
-function styleOf(name: string, at: number): Omit<Line, "values"> {
-  const label = printable(clip(name, MAX_LABEL_LENGTH));
-  return { label, color: `region-${at % COLORS}`, dash: DASHES[at % DASHES.length] };
-}
-
 /** Counts are given for each second. */
-function read(point: Point, figure: Figure, region?: string): number | null {
-  const value = (region === undefined ? point : point.regions?.[region])?.[figure] ?? null;
+function read(
+  point: Point,
+  figure: Figure,
+  name?: string,
+  split: Split = "regions",
+): number | null {
+  const value = (name === undefined ? point : point[split]?.[name])?.[figure] ?? null;
   const isLevel = figure === "in_flight" || /_p\d+$/.test(figure);
   return value === null || isLevel ? value : value / point.seconds;
 }
@@ -45,12 +41,13 @@ function endpointReadings({ plan }: Report, regions: readonly string[]): Reading
   });
 }
 
-/** The timeline's charts with a line for each region; null where there are not several. */
-export function regionPanels(report: Report): Panel<Point>[] | null {
+/** The timeline's charts with a line for each region or workload; null where there are not several. */
+function panelsBy(report: Report, split: Split): Panel<Point>[] | null {
   const { timeline } = report;
-  const names = new Set(timeline.flatMap((point) => Object.keys(point.regions ?? {})));
-  if (names.size < 2) return null;
-  const regions = [...names].sort();
+  const names = split === "workloads"
+    ? Object.keys(report.workloads ?? {})
+    : [...new Set(timeline.flatMap((point) => Object.keys(point.regions ?? {})))].sort();
+  if (names.length < 2) return null;
 
   function panel(
     id: string,
@@ -61,19 +58,25 @@ export function regionPanels(report: Report): Panel<Point>[] | null {
     const unit: Chart["unit"] = /_p\d+$/.test(figure) ? "seconds" : "number";
     return [id, title, unit, [
       ...more,
-      ...regions.map((region, at): Reading<Point> => (
-        { ...styleOf(region, at), of: (point) => read(point, figure, region) }
+      ...names.map((name, at): Reading<Point> => (
+        { ...styleOf(name, at), of: (point) => read(point, figure, name, split) }
       )),
     ]];
   }
   const withFleet = (id: string, title: string, figure: Figure, ...more: Reading<Point>[]) =>
     panel(id, title, figure, {
-      label: "all regions",
+      label: `all ${split}`,
       color: "muted",
       of: (point) => read(point, figure),
     }, ...more);
   const ifAny = (figure: Figure, make: () => Panel<Point>[]): Panel<Point>[] =>
     timeline.some((point) => point[figure]) ? make() : [];
+  const byEndpoint: Panel<Point> = [
+    "endpoints",
+    "Requests a second, by endpoint",
+    "number",
+    endpointReadings(report, names),
+  ];
 
   return [
     withFleet("requests", "Requests started a second", "started", {
@@ -86,7 +89,7 @@ export function regionPanels(report: Report): Panel<Point>[] | null {
     ...ifAny("failed", () => [panel("failures", "Failures a second", "failed")]),
     ...ifAny("failed_over", () => [
       panel("failed-over", "Requests a second sent to a fallback", "failed_over"),
-      ["endpoints", "Requests a second, by endpoint", "number", endpointReadings(report, regions)],
+      ...split === "regions" ? [byEndpoint] : [],
     ]),
     withFleet("in-flight", "Requests in flight", "in_flight"),
     withFleet("ttft", "Time to first token, p50", "ttft_p50"),
@@ -97,4 +100,15 @@ export function regionPanels(report: Report): Panel<Point>[] | null {
     withFleet("input", "Input tokens a second", "input_tokens"),
     withFleet("output", "Output tokens a second", "output_tokens"),
   ];
+}
+
+/** Beside those of the regions, the workloads get only the charts that tell most. */
+export function splitPanels(report: Report): Panel<Point>[] | null {
+  const [regions, workloads] = [panelsBy(report, "regions"), panelsBy(report, "workloads")];
+  if (!regions || !workloads) return regions ?? workloads;
+  const beside = workloads.filter(([id]) => /^(successes|failures|.*-p99)$/.test(id))
+    .map((
+      [id, title, ...rest],
+    ): Panel<Point> => [`workload-${id}`, `${title}, by workload`, ...rest]);
+  return [...regions, ...beside];
 }

@@ -14,10 +14,12 @@ interface Tail {
   of(results: Statistics): string;
 }
 
-/** A region's cells, padded so that its rates and its times each line up. */
-function columnOf(stages: readonly ReportStage[], region: string, tail: Tail): string[] {
-  const all = stages.map(({ regions }) => {
-    const results = Object.hasOwn(regions, region) ? regions[region] : undefined;
+type Noun = "region" | "workload";
+
+/** A part's cells, padded so that its rates and its times each line up. */
+function columnOf(stages: readonly ReportStage[], noun: Noun, name: string, tail: Tail): string[] {
+  const all = stages.map(({ [`${noun}s` as const]: parts = {} }) => {
+    const results = Object.hasOwn(parts, name) ? parts[name] : undefined;
     if (!results?.requests.planned) return [ABSENT, "", ""];
     const errors = results.error_rate ? ` ${formatShare(results.error_rate)} err` : "";
     return [`${formatNumber(ratesOf(results).requests_per_sec)}/s`, ` ${tail.of(results)}`, errors];
@@ -26,17 +28,18 @@ function columnOf(stages: readonly ReportStage[], region: string, tail: Tail): s
   return all.map((parts) => parts.map((part, at) => part.padStart(widths[at]!)).join(""));
 }
 
-/** A row for each stage and a column for each region, as far as the screen is wide. */
-export function stagesByRegion(
-  { search, regions }: Report,
+/** A row for each stage and a column for each region or workload, as far as the screen is wide. */
+export function stagesBy(
+  noun: Noun,
+  report: Report,
   shown: readonly ReportStage[],
   tail: Tail,
   screen: Screen,
 ): string[] {
-  const names = Object.keys(regions);
+  const names = Object.keys(report[`${noun}s`] ?? {});
   const stages = shown.filter(({ warmup, shape }) => !warmup && !isIdle(shape));
-  if (search !== null || names.length < 2 || stages.length < 2) return [];
-  const columns = names.map((name) => columnOf(stages, name, tail));
+  if (report.search !== null || names.length < 2 || stages.length < 2) return [];
+  const columns = names.map((name) => columnOf(stages, noun, name, tail));
   function linesFor(count: number): string[] {
     const headings = names.slice(0, count).map((name) => fit(name, MAX_NAME_WIDTH));
     const rows = stages.map(({ index }, at): Row => (
@@ -48,7 +51,7 @@ export function stagesByRegion(
   let count = 0;
   while (count < names.length && fits(count + 1)) count++;
   if (count === 0) return [];
-  const rest = `and ${counted(names.length - count, "more region")}; see report.html`;
+  const rest = `and ${counted(names.length - count, `more ${noun}`)}; see report.html`;
   const note = count < names.length ? [paint(screen, "dim", fit(rest, screen.columns))] : [];
   return [...linesFor(count), ...note];
 }
