@@ -49,8 +49,9 @@ export function leavesOf(shape: Shape = PLAN_SHAPE, key = ""): [string, Shape][]
   if (hasKeys(items)) return leavesOf(items, `${key}.0`);
   if (hasKeys(others)) return leavesOf(others as Shape, `${key}.us`);
   if (!properties) return [[key, shape]];
-  // It is no part of one run, and is tried in tests/experiments_test.ts.
-  return Object.entries(properties).filter(([name]) => key !== "" || name !== "experiment")
+  // These make several plans of one, and are tried in experiments_test.ts and mix_plans_test.ts.
+  return Object.entries(properties)
+    .filter(([name]) => key !== "" || !["experiment", "workloads"].includes(name))
     .flatMap(([name, child]) => leavesOf(child, key ? `${key}.${name}` : name));
 }
 
