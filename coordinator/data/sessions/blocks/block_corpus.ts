@@ -22,6 +22,7 @@ export class BlockCorpus implements SessionCorpus {
   readonly #fewest: number;
   readonly #spool = new Spool<BlockSession>();
   #longest = { inputTokens: 0, outputTokens: 0, place: "" };
+  #mostOutput = 0;
 
   /** With fewer than `fewest` sessions, copies make up the rest. */
   constructor(plan: Plan, fewest = 0) {
@@ -48,6 +49,7 @@ export class BlockCorpus implements SessionCorpus {
     this.#spool.add(session);
     addToOutline(this.outline, session.calls);
     for (const { input: { inputTokens, outputTokens } } of session.calls) {
+      this.#mostOutput = Math.max(this.#mostOutput, outputTokens);
       const longest = this.#longest;
       if (inputTokens + outputTokens <= longest.inputTokens + longest.outputTokens) continue;
       this.#longest = { inputTokens, outputTokens, place: session.place };
@@ -76,7 +78,7 @@ export class BlockCorpus implements SessionCorpus {
     const remedy = type === "weka_trace_replay"
       ? "Serve a longer context, or keep the traces that fit with " +
         `filter: "max(requests[].[in, requests[].in][][] | [?@]) < \`${
-          Math.max(contextLimit - outputTokens, contextLimit >> 1)
+          Math.max(contextLimit - this.#mostOutput, contextLimit >> 1)
         }\`".`
       : "Serve a longer context, or remove such rows.";
     if (truncation === "error") throw new InputError(`${problem} ${remedy}`);

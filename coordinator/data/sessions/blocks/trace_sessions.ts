@@ -152,7 +152,7 @@ export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, o
       await setImmediate();
       hub.signal?.throwIfAborted();
     }
-    corpus.source = `sessions of the ${read.reading.format ?? "plain"} trace ${source.file}`;
+    corpus.source = `the ${read.reading.format ?? "plain"} trace ${source.file}`;
     // That one is of rows that are timed without their replies.
     const warnings = read.warnings.filter(({ code }) => code !== "trace_times_assumed");
     corpus.warnings.push(...warnings, ...sessions.warnings());
