@@ -1,4 +1,7 @@
+import { Buffer } from "node:buffer";
 import { ScratchFile } from "../../io/random_access.ts";
+
+const BYTES_AT_ONCE = 64 * 1024;
 
 /**
  * JSON values kept on disk and read back by number. A source may be zipped, in UTF-16 or in
@@ -7,6 +10,7 @@ import { ScratchFile } from "../../io/random_access.ts";
 export class Spool<Value> {
   readonly #file = new ScratchFile();
   readonly #ends: number[] = [];
+  #unwritten = "";
 
   [Symbol.dispose](): void {
     this.#file[Symbol.dispose]();
@@ -18,13 +22,21 @@ export class Spool<Value> {
 
   /** Returns the value's number. */
   add(value: Value): number {
-    this.#file.append(new TextEncoder().encode(JSON.stringify(value)));
-    return this.#ends.push(this.#file.length) - 1;
+    const json = JSON.stringify(value);
+    this.#unwritten += json;
+    if (this.#unwritten.length >= BYTES_AT_ONCE) this.#flush();
+    return this.#ends.push((this.#ends.at(-1) ?? 0) + Buffer.byteLength(json)) - 1;
   }
 
   read(number: number): Value {
+    if (this.#ends[number]! > this.#file.length) this.#flush();
     const start = this.#ends[number - 1] ?? 0;
     const bytes = this.#file.read(start, this.#ends[number]! - start);
     return JSON.parse(new TextDecoder().decode(bytes));
+  }
+
+  #flush(): void {
+    this.#file.append(Buffer.from(this.#unwritten));
+    this.#unwritten = "";
   }
 }

@@ -14,6 +14,8 @@ export interface SessionCorpus {
   readonly isEndless?: boolean;
   /** For `check` and the report: "Weka traces in traces/". */
   readonly source: string;
+  /** `data.output_distribution` has rows to apply to. */
+  readonly lacksOutputs?: boolean;
   readonly outline: CorpusOutline;
   readonly warnings: readonly Warning[];
   /** The plan as it is to be run, where the data decides some of it. */

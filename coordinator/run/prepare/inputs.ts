@@ -96,7 +96,7 @@ export async function readInputs(
   state.findings.mediaFiles = files;
   const lookup = await namedTokenizer(plan, hub);
   const places = await placesOf(traced, open, state);
-  const rowsHaveOutputs = traced?.lacksOutputs ? false : dataset?.hasOutputs;
+  const rowsHaveOutputs = (traced ?? sessions)?.lacksOutputs ? false : dataset?.hasOutputs;
   const trace = traced?.trace ?? null;
   const logRoutes = log?.reading.routes ?? sessions?.logRoutes;
   return {

@@ -16,6 +16,7 @@ export interface BlockSession extends Session {
 /** Sessions of blocks, which wait on disk until they are dealt. */
 export class BlockCorpus implements SessionCorpus {
   source = "";
+  lacksOutputs = false;
   readonly outline = emptyOutline();
   readonly warnings: Warning[] = [];
   readonly #plan: Plan;

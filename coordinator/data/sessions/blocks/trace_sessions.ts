@@ -7,8 +7,9 @@ import type { Plan } from "../../../../shared/plan/schema.ts";
 import { generates } from "../../../../shared/plan/values/apis.ts";
 import { sampleDistribution } from "../../../../shared/plan/values/distribution.ts";
 import { type BlocksInput, ID_SPACE } from "../../../../shared/sessions/blocks_input.ts";
-import { orderCalls } from "../../../../shared/sessions/order_calls.ts";
+import { MOST_CALLS } from "../../../../shared/sessions/session.ts";
 import type { Warning } from "../../../../shared/warning.ts";
+import { fileError } from "../../../io/text_file.ts";
 import { NotedRows } from "../../traces/noted_rows.ts";
 import { readTrace } from "../../traces/trace.ts";
 import type { ReadTrace } from "../../traces/trace_builder.ts";
@@ -71,30 +72,34 @@ class TraceSessions {
     const { trace, reading } = this.#read;
     const { parents, lines, treeOf, idOf } = this.#links;
     const place = `${reading.file}:${lines[root]}`;
-    const named = treeOf(root).sort((one, other) => this.#ranks[one]! - this.#ranks[other]!)
-      .map((row) => ({ row, name: `${row}`, after: row === root ? [] : [`${parents[row]}`] }));
-    const hasIds = trace.blockEnds.length > 0;
-    const encoder = new BlockEncoder(this.#sent, "global");
+    const rows = treeOf(root);
+    if (rows.length > MOST_CALLS) {
+      throw fileError(place, null, `this session has over ${MOST_CALLS} turns. Split it.`);
+    }
+    const encoder = trace.blockEnds.length > 0 && new BlockEncoder(this.#sent, "global");
     const calls: BlockSession["calls"] = [];
-    for (const { call: { row }, parents } of orderCalls(named, place)) {
-      const [rank, parent] = [this.#ranks[row]!, calls[parents[0] ?? -1]];
-      const ids = trace.blockIds.subarray(trace.blockEnds[rank - 1] ?? 0, trace.blockEnds[rank]);
-      const lengths = { inputTokens: trace.inputTokens[rank]!, outputTokens: this.#output(rank) };
+    let parentAt = 0;
+    for (const row of rows) {
+      // The tree is listed level by level, so parents come in the order of their children.
+      while (row !== root && rows[parentAt] !== parents[row]) parentAt++;
+      const rank = this.#ranks[row]!;
+      const [inputTokens, outputTokens] = [trace.inputTokens[rank]!, this.#output(rank)];
+      const [start = 0, end] = [trace.blockEnds[rank - 1], trace.blockEnds[rank]];
       calls.push({
-        parents,
+        parents: row === root ? [] : [parentAt],
         pauseMs: this.#pauseOf(row),
-        turn: (parent?.turn ?? 0) + 1,
-        input: hasIds
-          ? encoder.encode({ ...lengths, ids })
-          : { ...lengths, ...this.#implied(row, calls, parents[0]) },
+        turn: (calls[parentAt]?.turn ?? 0) + 1,
+        input: encoder
+          ? encoder.encode({ inputTokens, outputTokens, ids: trace.blockIds.subarray(start, end) })
+          : { inputTokens, outputTokens, ...this.#implied(row, calls, parentAt) },
       });
     }
-    const blockTokens = hasIds ? trace.blockTokens : IMPLIED_BLOCK_TOKENS;
+    const blockTokens = encoder ? trace.blockTokens : IMPLIED_BLOCK_TOKENS;
     return { id: idOf(root), place, common: { kind: "blocks", blockTokens }, calls };
   }
 
   /** The blocks of a row without ids: its parent's, if they fit, and then new ones. */
-  #implied(row: number, calls: BlockSession["calls"], parent = -1): Blocks {
+  #implied(row: number, calls: BlockSession["calls"], parent: number): Blocks {
     const tokens = this.#read.trace.inputTokens[this.#ranks[row]!]!;
     const before = calls[parent]?.input;
     const goesOn = before !== undefined && before.inputTokens <= tokens;
@@ -152,6 +157,7 @@ export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, o
       await setImmediate();
       hub.signal?.throwIfAborted();
     }
+    corpus.lacksOutputs = read.lacksOutputs;
     corpus.source = `the ${read.reading.format ?? "plain"} trace ${source.file}`;
     // That one is of rows that are timed without their replies.
     const warnings = read.warnings.filter(({ code }) => code !== "trace_times_assumed");

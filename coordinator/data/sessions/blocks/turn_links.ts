@@ -15,7 +15,7 @@ export interface Links {
   readonly lines: Uint32Array;
   readonly delays: Float64Array;
   readonly elapsed: Float64Array;
-  /** A first turn and all that follow from it. */
+  /** A first turn and all that follow from it, level by level. */
   treeOf(root: number): number[];
   idOf(root: number): string;
 }
@@ -75,7 +75,9 @@ export class TurnLinks implements TurnObserver {
       : previousTurns(owns, ids.length, order);
     const firstChild = new Int32Array(parents.length).fill(NO_ROW);
     const sibling = new Int32Array(parents.length);
-    for (const [row, parent] of parents.entries()) {
+    for (let rank = parents.length - 1; rank >= 0; rank--) {
+      const row = order?.[rank] ?? rank;
+      const parent = parents[row]!;
       if (parent === NO_ROW) continue;
       sibling[row] = firstChild[parent]!;
       firstChild[parent] = row;
