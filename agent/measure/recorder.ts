@@ -12,6 +12,7 @@ import {
   type StageOrder,
 } from "../../shared/protocol/messages.ts";
 import type { SessionRecord } from "../../shared/sessions/session_record.ts";
+import { recordSessionSizes } from "../../shared/sessions/session_samples.ts";
 import type { Reply } from "../api/target.ts";
 import { ByteBuffer } from "../http/bytes.ts";
 import { ReplyHeaders } from "../http/reply_headers.ts";
@@ -22,7 +23,6 @@ import { GroupTallies } from "./group_tallies.ts";
 import { Moments } from "./moments.ts";
 import { batchResult, type Finished, requestRecord } from "./records.ts";
 import { recordMs, Sampler, type Sent } from "./sample.ts";
-import { recordSessionSizes } from "./session_samples.ts";
 import { recordAbandoned, recordFailedUser } from "./user_counts.ts";
 
 const LAG_SAMPLE_MS = 10;

@@ -5,7 +5,6 @@ import { formatDuration, formatNumber } from "../report/numbers.ts";
 import { formatFleet, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
-import { cacheSection } from "./cache.ts";
 import { capacity } from "./capacity.ts";
 import type { Chart, View } from "./chart.ts";
 import { checks } from "./checks.ts";
@@ -14,8 +13,8 @@ import { datasetSection } from "./dataset.ts";
 import { mediaSection } from "./media.ts";
 import { adapterSection, regionSection, stagesBy, workloadSection } from "./parts.ts";
 import { exemplarSection, replicaSection } from "./replicas.ts";
-import { sessionSection } from "./sessions.ts";
 import { percentileCharts, throughputCharts, workloadCharts } from "./stage_charts.ts";
+import { cacheSection, sessionSection } from "./sessions.ts";
 import {
   agentTable,
   distributionTable,

@@ -1,12 +1,12 @@
-import { RATIO_SCALE } from "../../shared/metrics/catalog.ts";
-import type { Tally } from "../../shared/metrics/tally.ts";
-import { cancelledCalls, type SessionRecord } from "../../shared/sessions/session_record.ts";
-import { recordMs } from "./sample.ts";
+import { RATIO_SCALE } from "../metrics/catalog.ts";
+import { NANOSECONDS_PER_MS, type Tally } from "../metrics/tally.ts";
+import { cancelledCalls, type SessionRecord } from "./session_record.ts";
 
 /** What inference-perf's session files hold of a session that has ended. */
 export function recordSessionSizes({ histograms }: Tally, session: SessionRecord): void {
   const { outcome, startMs, endMs, inputTokens, cachedTokens } = session;
-  if (outcome !== "cancelled") recordMs(histograms.completed_session_duration, endMs - startMs);
+  const duration = Math.max(0, endMs - startMs) * NANOSECONDS_PER_MS;
+  if (outcome !== "cancelled") histograms.completed_session_duration.record(duration);
   histograms.session_calls.record(session.calls);
   histograms.session_calls_succeeded.record(session.succeeded);
   histograms.session_calls_cancelled.record(cancelledCalls(session));
