@@ -87,3 +87,23 @@ Deno.test("sessions are in the terminal, the page, the CSV and inference-perf's 
   assert.equal((await runEntry("coordinator/main.ts", ["report", run.folder])).code, 0);
   assert.equal(await run.read(name), text);
 });
+
+Deno.test("each workload of a mix has hit rates of its own", async () => {
+  await using server = await startSimulator(CACHING);
+  const lengths = { type: "random", input_distribution: 320, output_distribution: 1 };
+  const { report, stdout } = await runPlan(planFor(server.url, {
+    data: lengths,
+    workloads: [
+      { name: "warm", share: 1, data: { ...lengths, prefix_hit_rate: 0.5 } },
+      { name: "warmer", share: 1, data: { ...lengths, prefix_hit_rate: 0.75 } },
+      { name: "cold", share: 1 },
+    ],
+    load: { type: "concurrent", stages: [{ concurrency_level: 3, num_requests: 60 }] },
+  }));
+  for (const [name, rate] of [["warm", 0.5], ["warmer", 0.75], ["cold", 0]] as const) {
+    const { cache_hit_rate, ideal_cache_hit_rate } = report.workloads![name]!;
+    assert.deepEqual([cache_hit_rate, ideal_cache_hit_rate], Array(2).fill(rate * 19 / 20));
+  }
+  assert.match(stdout.replace(/\s+/g, " "), /By workload: warm 47.5% \(ideally 47.5%\), warmer 71/);
+  assert.deepEqual(report.warnings.filter(({ code }) => /cache|hit_rate/.test(code)), []);
+});

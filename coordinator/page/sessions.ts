@@ -23,6 +23,7 @@ export function sessionSection(report: Report, live: boolean): Content {
   const text = sessionsText(report.summary, live);
   const rows = [
     ...report.stages.map((stage): Row => [`${stage.index}: ${formatShape(stage.shape)}`, stage]),
+    ...rowsOf("Workload", report.workloads),
     ...rowsOf("Region", report.regions),
   ].filter(([, { sessions }]) => sessions !== undefined);
   return rows.length > 0 && [
@@ -67,7 +68,7 @@ export function cacheSection(report: Concluded): Content {
   const results = step ?? report.summary;
   const { by_turn = [], by_input_tokens = [] } = results;
   const at = step ? ` at ${formatShape(step.shape)}` : "";
-  const cache = cacheText(results);
+  const cache = cacheText(results, (step ?? report).workloads);
   return [
     cache !== null && heading(
       `Prefix cache${at}`,

@@ -7,7 +7,7 @@ import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
 import { counted } from "../../shared/text.ts";
 import { describe } from "./distribution.ts";
-import { formatNumber, formatSeconds, formatShare } from "./numbers.ts";
+import { formatNames, formatNumber, formatSeconds, formatShare } from "./numbers.ts";
 import type { BinResults, ReportResults, Scalars, Statistics } from "./results_schema.ts";
 import type { Report } from "./schema.ts";
 
@@ -81,17 +81,30 @@ export function isCacheNotable({ cache_hit_rate, ideal_cache_hit_rate }: Scalars
   return Math.max(cache_hit_rate ?? 0, ideal_cache_hit_rate ?? 0) >= NOTABLE_RATE;
 }
 
-/** Null where next to nothing was cached, or could have been. */
-export function cacheText(results: Statistics): string | null {
-  if (!isCacheNotable(results)) return null;
+function ratesText(results: Statistics): string {
   const { cache_hit_rate: rate = null, ideal_cache_hit_rate: ideal = null } = results;
+  const best = ideal === null ? "" : `; ideally ${formatShare(ideal)}`;
   if (rate === null) {
-    return `ideally ${formatShare(ideal)} of input tokens, but the server reported none ` +
-      "(vLLM needs --enable-prompt-tokens-details)";
+    return "the server reported no cached tokens (vLLM needs --enable-prompt-tokens-details)" +
+      best;
   }
   return `${formatShare(rate)} of input tokens were cached` +
     (results.cache_replies?.unknown ? " where the server said" : "") +
-    (ideal === null ? "" : `; ideally ${formatShare(ideal)}`);
+    best;
+}
+
+/** Null where next to nothing was cached, or could have been, in the whole or in a workload. */
+export function cacheText(
+  results: Statistics,
+  workloads: Readonly<Record<string, Scalars>> = {},
+): string | null {
+  const parts = Object.entries(workloads).filter(([, part]) => isCacheNotable(part))
+    .map(([name, { cache_hit_rate: rate = null, ideal_cache_hit_rate: ideal = null }]) =>
+      `${name} ${rate === null ? "unreported" : formatShare(rate)}` +
+      (ideal === null ? "" : ` (ideally ${formatShare(ideal)})`)
+    );
+  if (parts.length > 0) return `${ratesText(results)}. By workload: ${formatNames(parts)}`;
+  return isCacheNotable(results) ? ratesText(results) : null;
 }
 
 /** Null in a run without conversations or sessions. */

@@ -109,7 +109,7 @@ function findings(report: Concluded): Line[] {
   const all: Record<string, string | null> = {
     Sessions: sessionsText(report.summary),
     Turns: turnsText(report, report.summary),
-    Cache: cacheText(report.summary),
+    Cache: cacheText(report.summary, report.workloads),
     Media: mediaText(report.summary),
     Failover: failoverText(report),
     Users: usersText(report.summary),
