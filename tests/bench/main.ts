@@ -6,6 +6,7 @@ import type { Benchmark, Figure } from "./benchmark.ts";
 import { datasetRead } from "./dataset_read.ts";
 import { dayPage } from "./day_page.ts";
 import { edgeMemory } from "./edge_memory.ts";
+import { experimentRuns } from "./experiment_runs.ts";
 import { images } from "./images.ts";
 import { largeFleet } from "./large_fleet.ts";
 import { assertTwoLinuxCores, clearMeasuredCore, describeMachine } from "./machine.ts";
@@ -51,6 +52,7 @@ const BY_DEFAULT: readonly Benchmark[] = [
   perRequestOutput,
   tlsLeaks,
   manyRuns,
+  experimentRuns,
   largeFleet,
   dayPage,
   datasetRead,

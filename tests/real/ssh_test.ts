@@ -210,3 +210,21 @@ Deno.test("every host that cannot take part is named, with its remedy", async ()
   assert.equal(simulator.log.requests.length, 0);
   await allEnded(await descendantsOf(...hosts.pids));
 });
+
+Deno.test("an experiment starts its broker and its agents once", async () => {
+  await using folder = await testFolder();
+  const starts = join(folder.path, "starts");
+  const noting = await script(folder, `[ "$1" = run ] && echo run >> ${starts}\nexec ${deno} "$@"`);
+  await using hosts = await startSshHosts({ one: { deno: noting } });
+  await using first = await startSimulator();
+  await using second = await startSimulator();
+  const experiment = { repeats: 2, matrix: { "server.base_url": [first.url, second.url] } };
+  await using coordinator = await startCoordinator(
+    planFor(first.url, { load: steady(0.5), experiment }),
+    { args: hosts.flags("one") },
+  );
+  const { code, stdout, stderr } = await coordinator.process.exited;
+  assert.equal(code, 0, stdout + stderr);
+  assert.deepEqual([first.log.finishes, second.log.finishes], [30, 30]);
+  assert.equal(await Deno.readTextFile(starts), "run\n");
+});
