@@ -4,6 +4,8 @@ import { checkFormat, parseJson } from "../store/read.ts";
 import { type Experiment, EXPERIMENT_NAME, experimentSchema } from "./schema.ts";
 
 const MAX_MEGABYTES = 100;
+/** To list every problem of a damaged file would take far more memory than the file. */
+const TO_FIRST_PROBLEM = { abortEarly: true, reportInput: false };
 
 /** The experiment's folder, where `path` is that or its experiment.json; otherwise null. */
 export async function experimentFolderAt(path: string): Promise<string | null> {
@@ -27,7 +29,7 @@ export async function readExperiment(folder: string): Promise<Experiment> {
   const file = join(folder, EXPERIMENT_NAME);
   const content = parseJson(file, await readText(file, MAX_MEGABYTES));
   checkFormat(file, content);
-  const parsed = experimentSchema.safeParse(content);
+  const parsed = experimentSchema.safeParse(content, TO_FIRST_PROBLEM);
   if (!parsed.success) {
     const { path, message } = parsed.error.issues[0]!;
     throw fileError(file, null, `is damaged at ${path.join(".")}: ${message}.`);

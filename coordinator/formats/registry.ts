@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { forAnotherRun } from "../../shared/plan/salt.ts";
+import { forAnotherRun } from "../data/salt.ts";
 import type { Report } from "../report/schema.ts";
 import { lifecycleFiles } from "./inference_perf.ts";
 import { prometheusFiles } from "./prometheus_files.ts";

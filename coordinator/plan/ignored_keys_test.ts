@@ -5,7 +5,8 @@ import { PROJECT_ROOT } from "../../tests/support/process.ts";
 import { confinedPlan } from "../web/confine.ts";
 import { ignoredKeyWarnings, SCOPES } from "./ignored_keys.ts";
 import { pathOf } from "./shape.ts";
-import { loadPlan, parsePlan } from "./load.ts";
+import { expandExperiment } from "../experiments/plan/expand.ts";
+import { openPlan, parsePlan } from "./load.ts";
 import { shapeAt } from "./shape.ts";
 
 const LOCAL = { isLocal: true, takesAll: false };
@@ -71,12 +72,12 @@ Deno.test("an empty key is refused if it is misspelt, or an unknown section that
     "report: {goodput: {constrants: {}}}": /Did you mean constraints/,
     "api: {Streaming: null}": /Did you mean streaming/,
     "stages: []": /Did you mean load.stages/,
-    "later: {}": /later is not a key/,
+    "future: {}": /future is not a key/,
   };
   for (const [slip, message] of Object.entries(slips)) {
     assert.throws(() => parse(BASE + slip), message);
   }
-  assert.deepEqual(words(`${SAVED}later: null`), []);
+  assert.deepEqual(words(`${SAVED}future: null`), []);
   assert.throws(() => parse(`${SAVED}treshold: null`), /Did you mean thresholds/);
 });
 
@@ -152,8 +153,11 @@ Deno.test("no example draws a word, as written or as a run saves it", async () =
   assert.ok(files.length > 10);
   for (const file of files) {
     const env = (name: string) => `https://${name.toLowerCase().replace("_", ".")}`;
-    const plan = await loadPlan({ file, overrides: [] }, { cwd, env });
-    assert.deepEqual([...ignoredKeyWarnings(plan, LOCAL), ...words(stringify(plan))], [], file);
+    // A plan without `experiment` expands to one cell.
+    const { cells } = await expandExperiment(await openPlan({ file, overrides: [] }, { cwd, env }));
+    for (const { plan } of cells) {
+      assert.deepEqual([...ignoredKeyWarnings(plan, LOCAL), ...words(stringify(plan))], [], file);
+    }
   }
 });
 

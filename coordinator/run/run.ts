@@ -1,7 +1,7 @@
 import https from "node:https";
 import tls from "node:tls";
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
-import { missingSalt } from "../../shared/plan/salt.ts";
+import { missingSalt } from "../data/salt.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";

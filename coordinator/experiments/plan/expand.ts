@@ -59,7 +59,7 @@ function refuse(draft: Draft, problems: readonly Problem[]): never {
 
 /** Values are left as written: each is tidied once, where a cell's plan has it. */
 function readSection({ draft, env }: OpenPlan): ReturnType<typeof experimentSection.parse> {
-  const written = draft.get("experiment");
+  const written = draft.get("experiment") ?? {};
   const { matrix, variants, ...others } = isMap(written) ? written : {};
   const { value, findings } = tidy({ experiment: others }, env, false);
   const tidied = { ...valueAt(value, ["experiment"]) ?? {}, matrix, variants };

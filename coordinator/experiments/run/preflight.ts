@@ -3,6 +3,7 @@ import { UserError } from "../../../shared/errors.ts";
 import { readsDataset } from "../../../shared/plan/rules.ts";
 import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
 import { textsOf } from "../../../shared/plan/values/marks.ts";
+import { sendsTextAsWritten } from "../../data/salt.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { printable } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
@@ -19,8 +20,8 @@ export const PROMPTS_REPEAT: Warning = {
 };
 
 /** Whether another run of this plan sends some of the same text, whatever its salt. */
-export function repeatsPrompts(plan: Plan): boolean {
-  return workloadsOf(plan).some(({ plan }) => readsDataset(plan) && !plan.data.cache_bust);
+function repeatsPrompts(plan: Plan): boolean {
+  return workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan));
 }
 
 /** With those of the plan itself. */
@@ -33,7 +34,10 @@ export function warningsBefore({ cells, repeats, warnings }: ExperimentPlan): Wa
 function readingOf(plan: Plan): string | null {
   const files = textsOf(planSchema, plan, "input_path", "tokenizer_path").map(({ text }) => text);
   const parts = workloadsOf(plan).map((workload) => workload.plan);
-  if (files.length === 0 && !parts.some(readsDataset)) return null;
+  const usesHub = parts.some((part) =>
+    readsDataset(part) || part.data.type.endsWith("trace_replay")
+  );
+  if (files.length === 0 && !usesHub) return null;
   return JSON.stringify([files, plan.load.trace, parts.map(({ data, api }) => [data, api.type])]);
 }
 

@@ -10,6 +10,7 @@ const MARGIN = { left: 70, right: 70, top: 16, bottom: 46 };
 /** As many as the style sheet has. */
 const COLORS = 10;
 const MAX_LABELS = 24;
+const LABEL = { width: 70, height: 14 };
 const MOST_ERRORS = 0.01;
 
 export interface CurvePoint {
@@ -94,15 +95,23 @@ function drawing(points: readonly CurvePoint[], upTitle: string): Content {
       line.map((it) => `${x(it.tokensPerSecPerUser)},${y(it.tokensPerSecPerGpu)}`).join(" ")
     }"/>`
   );
+  const labelled: CurvePoint[] = [];
+  for (const point of best.length <= MAX_LABELS ? best : []) {
+    const hasRoom = labelled.every((other) =>
+      Math.abs(x(other.tokensPerSecPerUser) - x(point.tokensPerSecPerUser)) > LABEL.width ||
+      Math.abs(y(other.tokensPerSecPerGpu) - y(point.tokensPerSecPerGpu)) > LABEL.height
+    );
+    if (hasRoom) labelled.push(point);
+  }
   const marks = points.map((point) => {
-    const { cell, load, across, up, held, isSteady, isOnFrontier } = point;
+    const { cell, load, across, up, held, isSteady } = point;
     const [cx, cy] = [x(point.tokensPerSecPerUser), y(point.tokensPerSecPerGpu)];
     const tip = `${cell.name} at ${load}: ${formatNumber(point.tokensPerSecPerUser)} for a user, ` +
       `${formatNumber(point.tokensPerSecPerGpu)} in all${isSteady ? "" : ", drain included"}`;
     const bars = `M${x(across[0])} ${cy}H${x(across[1])}M${cx} ${y(up[0])}V${y(up[1])}`;
     return markup`<g stroke="${colorOf(cell)}"><title>${tip}</title><path d="${bars}" opacity=".6"/>
 <circle cx="${cx}" cy="${cy}" r="4.5" fill="${held ? colorOf(cell) : "var(--card)"}"/></g>${
-      isOnFrontier && best.length <= MAX_LABELS &&
+      labelled.includes(point) &&
       markup`<text x="${cx + 8}" y="${cy - 7}">${load}</text>`
     }`;
   });

@@ -1,7 +1,8 @@
 import { GOODPUT_KEYS, metricNamed } from "../../../shared/metrics/catalog.ts";
 import { isIdleStage, runsSessions } from "../../../shared/plan/load_section.ts";
-import { conversationCount, readsDataset } from "../../../shared/plan/rules.ts";
+import { conversationCount } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { sendsTextAsWritten } from "../../data/salt.ts";
 import { isLevel } from "../../../shared/plan/values/search.ts";
 import { minimumStageInterval } from "../../server_metrics/collector.ts";
 import { hasSloHeader } from "./request_scopes.ts";
@@ -23,8 +24,7 @@ export const RUN_SCOPES: readonly Scope[] = [
     keys: ["load.salt"],
     rule: "a file's prompts are sent as written, unless `data.cache_bust` is set",
     applies: (plan) =>
-      !(readsDataset(plan) || plan.data.type === "otel_trace_replay") || plan.data.cache_bust ||
-      plan.data.otel_trace_replay?.inject_random_session_id || plan.data.multimodal !== undefined ||
+      !sendsTextAsWritten(plan) || plan.data.multimodal !== undefined ||
       plan.api.type === "rerank",
   },
   {

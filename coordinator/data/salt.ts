@@ -1,6 +1,14 @@
 // A run's salt changes its generated text, and none of its times or lengths.
-import { freshSeed } from "./load_section.ts";
-import type { Plan } from "./written_plan.ts";
+import { freshSeed } from "../../shared/plan/load_section.ts";
+import { readsDataset } from "../../shared/plan/rules.ts";
+import type { Plan } from "../../shared/plan/written_plan.ts";
+
+/** Whether a workload's prompts come from a file and get nothing in front, so that no salt changes them. */
+export function sendsTextAsWritten(plan: Plan): boolean {
+  const { type, cache_bust, otel_trace_replay } = plan.data;
+  return (readsDataset(plan) || type === "otel_trace_replay") && !cache_bust &&
+    !otel_trace_replay?.inject_random_session_id;
+}
 
 function bustsCache(plan: Plan): boolean {
   return (plan.workloads ?? [plan]).some(({ data }) => data.cache_bust);
