@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { answerOf } from "../coordinator/judge/answers/answer.ts";
 import { paretoPoints } from "../coordinator/judge/answers/pareto.ts";
+import { sizingOf } from "../coordinator/judge/answers/sizing.ts";
+import type { Concluded } from "../coordinator/judge/conclusions/conclusion.ts";
 import { buildReport } from "../coordinator/judge/build_report.ts";
 import { type Report, reportSchema } from "../coordinator/report/schema.ts";
 import type { Ending } from "../coordinator/results/record.ts";
@@ -137,15 +139,18 @@ Deno.test("a list of rates shows the knee in words, and sizes a target by the sa
   assert.ok(renderSummary(report, { columns: 80, color: false }).split("\n").length < 24);
 });
 
-Deno.test("a region that saturates first limits the rate that is sized by", async () => {
+Deno.test("a region or workload that saturates first limits the rate that is sized by", async () => {
   const servers = [slotServer(ROOMY, () => 200), slotServer(2, () => 200)];
   const plan = { fleet: { regions: { us: {}, eu: {} } }, report: SIZED };
   const answer = (arrival: Arrival) => servers[Number(arrival.agent === "a1")]!(arrival);
   const world = await worldOf(answer, plan, [{ region: "us" }, { region: "eu" }]);
   await world.start(rate(40, 10), 120_000).finish(LONG_MS);
-  const { stages, sizing } = reportOf(world);
+  const report = reportOf(world);
+  const { stages, sizing } = report;
   near(stages[0]!.steady!.requests_per_sec, 30, 0.3);
   assert.equal(sizing!.rate_per_replica, 20);
+  const asMix = stages.map((stage) => ({ ...stage, regions: {}, workloads: stage.regions }));
+  assert.equal(sizingOf({ ...report, stages: asMix } as Concluded).sizing!.rate_per_replica, 20);
 });
 
 Deno.test("with thresholds, only a load that met them sizes the target", async () => {

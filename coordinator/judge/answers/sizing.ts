@@ -19,7 +19,7 @@ export interface Capacity {
 
 /** One part of an open loop may saturate while the rest keep up, and more load would not spare it. */
 function rateAtItsShares(stage: ReportStage): number {
-  const parts = Object.values(stage.regions);
+  const parts = [...Object.values(stage.regions), ...Object.values(stage.workloads ?? {})];
   const allowed = parts.flatMap(({ steady, requests: { planned } }) =>
     steady ? steady.requests_per_sec * stage.requests.planned / planned : []
   );
