@@ -21,6 +21,7 @@ import { LABEL_WIDTH, type Line, more, render, toneOf } from "./summary_lines.ts
 import { MAX_REPLICAS, summaryTables } from "./summary_tables.ts";
 
 // What does not fit is in the report's files.
+const SCREEN_LINES = 24;
 const MAX_ERRORS = 4;
 const MAX_WARNINGS = 8;
 const MAX_MESSAGE_LENGTH = 400;
@@ -149,23 +150,26 @@ function warnings({ warnings: all }: Report): Line[] {
 /** The closing table, without a final line break. */
 export function renderSummary(stored: Report, screen: Screen): string {
   const report = concluded(stored);
-  return page([
-    render(screen, [
-      verdict(report),
-      ...answer(report),
-      setting(report),
-      ...(report.traces ?? []).map((trace): Line => [traceLabel(trace), traceText(trace)]),
-      ...serviceLines(report),
-      ...counts(report),
-      ...addresses(report),
-      ...findings(report),
-    ]),
-    ...summaryTables(report, screen),
-    render(screen, [
-      ...thresholds(report),
-      ...errors(report, screen),
-      ...exemplarLines(report),
-      ...warnings(report),
-    ]),
+  const head = render(screen, [
+    verdict(report),
+    ...answer(report),
+    setting(report),
+    ...(report.traces ?? []).map((trace): Line => [traceLabel(trace), traceText(trace)]),
+    ...serviceLines(report),
+    ...counts(report),
+    ...addresses(report),
+    ...findings(report),
   ]);
+  const tables = summaryTables(report, screen);
+  const foot = render(screen, [
+    ...thresholds(report),
+    ...errors(report, screen),
+    ...exemplarLines(report),
+    ...warnings(report),
+  ]);
+  const spaced = page([head, ...tables, foot]);
+  // Where the screen gets full, their headings alone set the tables apart.
+  return spaced.split("\n").length < SCREEN_LINES
+    ? spaced
+    : page([[...head, ...tables.flat()], foot]);
 }

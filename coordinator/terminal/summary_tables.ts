@@ -13,7 +13,6 @@ import { type Line, more, render, toneOf } from "./summary_lines.ts";
 
 // What does not fit is in the report's files.
 const MAX_STAGES = 24;
-const ROOMY_LINES = 6;
 const MAX_REGIONS = 12;
 export const MAX_REPLICAS = 8;
 const MAX_REPLICA_WIDTH = 40;
@@ -226,7 +225,5 @@ export function summaryTables(report: Concluded, screen: Screen): string[][] {
   }).filter(([mark]) => [...times, ...loads].some((line) => line.includes(` ${mark}`)))
     .map((note) => note.join(" "));
   if (notes.length > 0) loads.push(paint(screen, "dim", fit(notes.join("  "), screen.columns)));
-  // Where the screen gets full, the headings alone part the two tables.
-  const both = loads.length > ROOMY_LINES ? [[...times, ...loads]] : [times, loads];
-  return [...both, serverLatencies(report, screen)];
+  return [times, loads, serverLatencies(report, screen)];
 }

@@ -55,7 +55,7 @@ function ofStages(report: Concluded): Lead {
   }
   if (best === undefined) {
     const [lightest] = byLoad(stages);
-    const lack = lightest?.conclusion!.word === "missed"
+    const lack = lightest?.conclusion?.word === "missed"
       ? `No load met every threshold, not even ${formatShape(lightest.shape)}.`
       : `${title}. ${saturation ? "" : detail}`.trim();
     return { stage: null, headline: [lack, saturation].filter(Boolean).join(" ") };
