@@ -91,7 +91,7 @@ export function inheritanceWarnings(
       const path = [section, key];
       const [passed, flag] = [passedBy(written, plan, path), flagAt?.(path)];
       const names = passed.map((index) => workloads[index]!.name);
-      if (flag && passed.length > 0 && key !== "type") {
+      if (flag && passed.length > 0 && (key !== "type" || section === "api")) {
         return `${flag} sets only the default, and does not reach ${names.join(", ")}: use ` +
           `--workloads.${names[0]}.${section}.${key}.`;
       }

@@ -68,7 +68,8 @@ async function pathProblems(input: MarkedText, { data }: Limits): Promise<string
 
 /** The plan with the addresses that its run will contact, written or implied. */
 function asContacted({ server, metrics, ...rest }: Plan, schema: typeof planSchema): Plan {
-  const base_url = server.type === "mock" ? undefined : server.base_url;
+  const types = (rest.workloads ?? [{ server }]).map((own) => own.server?.type ?? server.type);
+  const base_url = types.every((type) => type === "mock") ? undefined : server.base_url;
   const plan = { ...rest, server: { ...server, base_url } };
   if (!metrics) return plan;
   const servers = textsOf(schema, plan, "server_url").map(({ text }) => text);
