@@ -44,6 +44,7 @@ Deno.test("each workload has its own figures, limits and thresholds, in every vi
       agents: [{ region: "eu" }, { region: "us" }],
       plan: {
         workloads: [CHAT, { ...RAG, goodput: { constraints: { request_latency: 6 } } }],
+        load: { stages: [{ rate: 20, duration: 10 }] },
         report: { goodput: { constraints: { request_latency: 0.15 } } },
         thresholds: [
           "workload:* request_latency.p50 < 1s",

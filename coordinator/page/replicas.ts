@@ -54,6 +54,7 @@ export function exemplarSection({ stages }: Report): Content {
     table<Row>("Requests to look up", [
       words("Request", ({ kind }) => KINDS[kind]),
       figure("Stage", String, ({ stage }) => stage),
+      optional("Workload", ({ workload }) => workload),
       words("Sent", formatClock),
       figure("TTFT", formatSeconds, ({ ttft }) => ttft),
       figure("Latency", formatSeconds, ({ request_latency }) => request_latency),

@@ -103,10 +103,13 @@ function ignoredInMix(mix: Plan, venues: readonly Venue[], written: Written): Ig
       ...written,
       value,
     });
+    // A saved mix spells out the top level's defaults, whatever its workloads are.
+    const isSpeltOut = (path: KeyPath): boolean =>
+      pathInMix(path, index) !== null && !own(path) && isDefault(valueAt(value, path), path);
     const uses = (path: KeyPath): boolean =>
       valueAt(value, path) !== undefined && !own(path) &&
       !ignored.some((around) => startsWith(path, around.path));
-    return { ignored, own, uses };
+    return { ignored: ignored.filter(({ path }) => !isSpeltOut(path)), own, uses };
   });
   const all = parts.flatMap(({ ignored, own }) =>
     ignored.flatMap(({ scope, path }) =>

@@ -28,6 +28,8 @@ const reportedExemplarSchema = exemplarSchema.extend({
   time: z.iso.datetime().nullable(),
   agent: z.string(),
   region: z.string(),
+  /** In a mix, where `index` counts within it. */
+  workload: z.string().optional(),
 });
 export type ReportExemplar = z.infer<typeof reportedExemplarSchema>;
 

@@ -57,6 +57,7 @@ export interface ClientLimit {
 export interface SentExemplar extends Exemplar {
   readonly agent: string;
   readonly region: string;
+  readonly workload?: string;
 }
 
 export interface StageRecord extends StagePart {

@@ -54,7 +54,12 @@ export class StageResults {
     }
     for (const kind of EXEMPLAR_KINDS) {
       for (const exemplar of delta.exemplars?.[kind] ?? []) {
-        this.#exemplars[kind].add({ agent: member.id, region, ...exemplar });
+        this.#exemplars[kind].add({
+          agent: member.id,
+          region,
+          ...workload && { workload },
+          ...exemplar,
+        });
       }
     }
     const health = entryOf(this.#health, member, () => new AgentHealth(member.id, timestamps));

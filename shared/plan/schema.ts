@@ -5,7 +5,7 @@ import { completeLoad } from "./load_section.ts";
 import { withDataInWorkloads } from "./mix/inherited_data.ts";
 import { conflictsIn } from "./rules.ts";
 import { complain } from "./values/fields.ts";
-import { conflictsInMix, withoutUnused } from "./workloads.ts";
+import { conflictsInMix, withoutUnused, workloadsOf } from "./workloads.ts";
 import { type Plan, type WrittenPlan, writtenPlan } from "./written_plan.ts";
 
 export type { Distribution } from "./values/distribution_schema.ts";
@@ -16,7 +16,9 @@ function complete({ workloads, ...written }: WrittenPlan): Plan {
   const data = completeData(written.data, load.type === "trace_replay" ? load.trace : undefined);
   if (!workloads) return withStaticModel(withoutUnused({ ...written, data, load }));
   const completed = workloads.map((it) => ({ ...it, data: completeData(it.data, undefined) }));
-  return { ...written, data, load, workloads: completed };
+  const mix = { ...written, data, load, workloads: completed };
+  const used = workloadsOf(mix).map(({ plan }, at) => ({ ...completed[at]!, data: plan.data }));
+  return { ...mix, workloads: used };
 }
 
 const ONE_RUN = "runs only from the command line. `serve` and the library take one run at a " +

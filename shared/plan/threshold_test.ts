@@ -33,7 +33,7 @@ Deno.test("thresholds are read into the report's units", () => {
 Deno.test("a threshold that could be misread is refused with the remedy", () => {
   const cases = {
     "ttft.p99 < 500": /needs the unit s, ms or us/,
-    "pod:a ttft.p99 < 1s": /use region, adapter, replica/,
+    "pod:a ttft.p99 < 1s": /use region, workload, adapter, replica/,
     "replica:a replica:b ttft.p99 < 1s": /comes twice/,
     "ttft < 1s": /needs a statistic/,
     "ttft.p101 < 1s": /p0 to p100/,

@@ -14,12 +14,16 @@ function failing({ summary }: Evidence): string | null {
   }.`;
 }
 
+const MIX_CHECKS: Readonly<Record<string, Check>> = {
+  workload_failing: failing,
+};
+
 /** Runs the checks on each workload. Those of which the same is true share a warning. */
 export function workloadWarnings(
   checks: Readonly<Record<string, Check>>,
   workloads: ReadonlyMap<string, Evidence>,
 ): Warning[] {
-  return Object.entries({ ...checks, workload_failing: failing }).flatMap(([code, check]) => {
+  return Object.entries({ ...checks, ...MIX_CHECKS }).flatMap(([code, check]) => {
     const messages = tabulate([...workloads.keys()], (name) => check(workloads.get(name)!));
     return [...Map.groupBy(workloads.keys(), (name) => messages[name] ?? null)]
       .flatMap(([message, names]) =>
