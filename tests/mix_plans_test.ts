@@ -46,7 +46,7 @@ function warningsOf(plan: Plan): string {
 }
 
 function sent({ server, api, tokenizer, data }: Plan) {
-  return { server, api, tokenizer, data };
+  return JSON.parse(JSON.stringify({ server, api, tokenizer, data }));
 }
 
 const SECTIONS = [

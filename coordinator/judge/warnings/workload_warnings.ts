@@ -14,7 +14,7 @@ function failing({ summary }: Evidence): string | null {
   }.`;
 }
 
-const MIX_CHECKS: Readonly<Record<string, Check>> = {
+export const MIX_CHECKS: Readonly<Record<string, Check>> = {
   workload_failing: failing,
 };
 
