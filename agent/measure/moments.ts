@@ -2,7 +2,7 @@ import { METRICS, type Timing } from "../../shared/metrics/catalog.ts";
 import { Histogram } from "../../shared/metrics/histogram.ts";
 import { EARLY_TIMES, type EarlyTime, type Moment } from "../../shared/metrics/moment.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
-import { parseThreshold } from "../../shared/plan/threshold.ts";
+import { parseThreshold } from "../../shared/plan/values/threshold.ts";
 import { recordMs } from "./sample.ts";
 
 const MOST_SPARE = 32;

@@ -9,7 +9,7 @@ import { Tally } from "../../shared/metrics/tally.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
-import { parseThreshold, type Threshold } from "../../shared/plan/threshold.ts";
+import { parseThreshold, type Threshold } from "../../shared/plan/values/threshold.ts";
 import { commonGoodputLimits, workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";

@@ -16,7 +16,7 @@ import {
   serviceUrl,
   withoutNulls,
 } from "./values/fields.ts";
-import { parseThreshold } from "./threshold.ts";
+import { parseThreshold } from "./values/threshold.ts";
 
 /** Text that `parse` accepts; what it throws becomes the message. */
 function parsedBy(parse: (source: string) => unknown, lead: string): z.ZodString {

@@ -2,7 +2,7 @@
 import { at, LIMITS, type Problems } from "./values/fields.ts";
 import { followsClock, isIdleStage, type Load, runsSessions, type Stage } from "./load_section.ts";
 import { sessionProblems } from "./session_rules.ts";
-import { parseThreshold } from "./threshold.ts";
+import { parseThreshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { isLevel, rangeOf, SEARCH_KEYS, SEARCHED_LOADS } from "./values/search.ts";
 import type { Plan } from "./written_plan.ts";

@@ -1,7 +1,7 @@
 // What a plan may ask of the APIs that generate nothing: embeddings and rerank.
 import { GOODPUT_KEYS, metricNamed } from "../metrics/catalog.ts";
 import { sendsRecorded } from "./replay_rules.ts";
-import { parseThreshold } from "./threshold.ts";
+import { parseThreshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { constantOf } from "./values/distribution.ts";
 import { at, LIMITS, type Problems } from "./values/fields.ts";

@@ -4,7 +4,7 @@ import { metricNamed, USER_SPEED } from "../metrics/catalog.ts";
 import { EVERY, TIMED_AT_START } from "../metrics/groups.ts";
 import { at, type Problems } from "./values/fields.ts";
 import { isIdleStage, runsSessions } from "./load_section.ts";
-import { EVERY_REGION, isCacheRate, parseThreshold, type Threshold } from "./threshold.ts";
+import { EVERY_REGION, isCacheRate, parseThreshold, type Threshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import type { Plan } from "./written_plan.ts";
 

@@ -7,7 +7,7 @@ import { withStaticModel } from "./agent_traces/rules.ts";
 import { needsOutput, withoutGeneration } from "./pooling.ts";
 import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
 import { conflictsIn, goodputLimits } from "./rules.ts";
-import { parseThreshold } from "./threshold.ts";
+import { parseThreshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { holdsCredential, isCredentialHeader } from "./values/credentials.ts";
 import { at, type Problem, type Problems } from "./values/fields.ts";

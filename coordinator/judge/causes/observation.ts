@@ -7,7 +7,7 @@ import {
 } from "../../../shared/metrics/catalog.ts";
 import type { Histogram } from "../../../shared/metrics/histogram.ts";
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
-import { isCacheRate, type Threshold } from "../../../shared/plan/threshold.ts";
+import { isCacheRate, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { cacheRatesOf, cacheRepliesOf } from "../../report/cache.ts";
 import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/distribution.ts";
 import type { Scalars } from "../../report/results_schema.ts";

@@ -1,5 +1,5 @@
 // What it means for a threshold to hold `within` a time.
-import { holds, type Threshold } from "../../../shared/plan/threshold.ts";
+import { holds, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { formatSeconds } from "../../report/numbers.ts";
 import type { ThresholdResult } from "../../report/schema.ts";
 import type { StageRecord } from "../../results/record.ts";

@@ -1,6 +1,6 @@
 // What every kind of threshold is ruled with.
 import { isTime } from "../../../shared/metrics/catalog.ts";
-import { isCacheRate, type Threshold } from "../../../shared/plan/threshold.ts";
+import { isCacheRate, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { Limiter, ThresholdResult } from "../../report/schema.ts";
 

@@ -1,6 +1,6 @@
 // What it means for a threshold to name a part of the load.
 import { EVERY, NO_REPLICA } from "../../../shared/metrics/groups.ts";
-import type { Threshold } from "../../../shared/plan/threshold.ts";
+import type { Threshold } from "../../../shared/plan/values/threshold.ts";
 import { counted } from "../../../shared/text.ts";
 import type { ThresholdResult } from "../../report/schema.ts";
 import { errorCountOf } from "../../report/statistics.ts";

@@ -1,5 +1,5 @@
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
-import { holds, parseThreshold, type Threshold } from "../../../shared/plan/threshold.ts";
+import { holds, parseThreshold, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { hasMetric } from "../../../shared/plan/workloads.ts";
 import { formatNumber, formatSeconds, formatShare, outOf } from "../../report/numbers.ts";
 import type { Report, ReportStage, ThresholdResult } from "../../report/schema.ts";

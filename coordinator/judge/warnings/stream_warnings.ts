@@ -1,5 +1,5 @@
 // Warnings about streams whose arrivals do not show the server's times.
-import { parseThreshold } from "../../../shared/plan/threshold.ts";
+import { parseThreshold } from "../../../shared/plan/values/threshold.ts";
 import { outOf } from "../../report/numbers.ts";
 import type { Check, Evidence } from "./evidence.ts";
 

@@ -1,6 +1,6 @@
 // When a threshold last did not hold. docs/drills.md gives the rules in words.
 import { sumOf, tabulate } from "../../../shared/collections.ts";
-import type { Threshold } from "../../../shared/plan/threshold.ts";
+import type { Threshold } from "../../../shared/plan/values/threshold.ts";
 
 const SUMS = ["samples", "amount", "started", "unanswered", "answers", "waited"] as const;
 

@@ -4,7 +4,7 @@ import { EVERY } from "../../../shared/metrics/groups.ts";
 import { Histogram, type SparseHistogram } from "../../../shared/metrics/histogram.ts";
 import { EARLY_TIMES } from "../../../shared/metrics/moment.ts";
 import { NANOSECONDS_PER_SECOND, type SparseTally } from "../../../shared/metrics/tally.ts";
-import { EVERY_REGION, holds, type Threshold } from "../../../shared/plan/threshold.ts";
+import { EVERY_REGION, holds, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import type { Delta } from "../../../shared/protocol/messages.ts";
 import {
   type Evidence,

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Random } from "../../../shared/load/random.ts";
 import { Tally } from "../../../shared/metrics/tally.ts";
-import { parseThreshold } from "../../../shared/plan/threshold.ts";
+import { parseThreshold } from "../../../shared/plan/values/threshold.ts";
 import { sampleRun } from "../../../tests/support/sample_run.ts";
 import { checkThresholds } from "../../judge/conclusions/thresholds.ts";
 import { Recoveries } from "./recovery.ts";

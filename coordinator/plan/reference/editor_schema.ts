@@ -1,5 +1,5 @@
-import { isDistribution, PLAN_SHAPE, type Shape } from "./shape.ts";
-import { UNSUPPORTED_KEYS } from "./unsupported.ts";
+import { isDistribution, PLAN_SHAPE, type Shape } from "../shape.ts";
+import { UNSUPPORTED_KEYS } from "../unsupported.ts";
 
 const VARIABLE: Shape = { type: "string", pattern: "\\$\\{\\w+\\}" };
 

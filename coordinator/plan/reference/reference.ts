@@ -1,7 +1,7 @@
-import { SCOPES } from "./ignored_keys.ts";
-import { flatten, isDistribution, PLAN_SHAPE, type Shape } from "./shape.ts";
-import { SHORT_FLAGS } from "./short_flags.ts";
-import { UNSUPPORTED_KEYS } from "./unsupported.ts";
+import { SCOPES } from "../ignored_keys.ts";
+import { flatten, isDistribution, PLAN_SHAPE, type Shape } from "../shape.ts";
+import { SHORT_FLAGS } from "../short_flags.ts";
+import { UNSUPPORTED_KEYS } from "../unsupported.ts";
 
 function code(value: unknown): string {
   return `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;

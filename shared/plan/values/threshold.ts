@@ -1,8 +1,8 @@
 import { closest } from "fastest-levenshtein";
-import { InputError } from "../errors.ts";
-import { isTime, THRESHOLD_DISTRIBUTIONS, USER_SPEED } from "../metrics/catalog.ts";
-import { DIMENSIONS, EVERY, type Group } from "../metrics/groups.ts";
-import { clip, printable } from "../text.ts";
+import { InputError } from "../../errors.ts";
+import { isTime, THRESHOLD_DISTRIBUTIONS, USER_SPEED } from "../../metrics/catalog.ts";
+import { DIMENSIONS, EVERY, type Group } from "../../metrics/groups.ts";
+import { clip, printable } from "../../text.ts";
 
 const CACHE_RATES = ["cache_hit_rate", "ideal_cache_hit_rate"] as const;
 const SHARES = ["goodput", "error_rate", ...CACHE_RATES] as const;
