@@ -35,7 +35,8 @@ function piecesIn(event: JsonMap): Piece[] {
   const place = event.index ?? event.output_index;
   if (type === "response.function_call_arguments.delta") return [{ place, text: delta }];
   if (type === "content_block_delta") return [{ place, text: mapOf(delta).partial_json }];
-  return wholePiece(mapOf(event.item ?? event.content_block), place);
+  // Without a number, an item is one of its own, and the deltas after it belong to it.
+  return wholePiece(mapOf(event.item ?? event.content_block), place ?? event);
 }
 
 /** A call's `id` is empty if the server gave none. */

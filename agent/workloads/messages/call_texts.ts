@@ -9,9 +9,12 @@ import type { Session } from "../../../shared/sessions/session.ts";
 
 /** Words that make one playing of a session differ from every other. */
 export interface Opening {
-  readonly text: string;
-  /** It comes after the system prompt, which real sessions share. */
-  readonly keepsSystem: boolean;
+  text(call: number): string;
+  /**
+   * A `repeat` has them after the system prompt, which real sessions share, and the others at the
+   * very start. For `call`, they differ from call to call.
+   */
+  readonly scope: "repeat" | "session" | "call";
 }
 
 function later(one: Extent, other: Extent): Extent {
@@ -50,18 +53,19 @@ export class CallTexts {
   /** Which of these messages takes the opening; -1 for none. */
   openingAt(messages: readonly ChatMessage[]): number {
     if (this.opening === null) return -1;
-    return this.opening.keepsSystem
+    return this.opening.scope === "repeat"
       ? Math.max(0, messages.findIndex(({ role }) => role !== "system"))
       : 0;
   }
 
-  opened(messages: readonly ChatMessage[]): readonly ChatMessage[] {
+  opened(call: number, messages: readonly ChatMessage[]): readonly ChatMessage[] {
     const at = this.openingAt(messages);
-    return at < 0 ? messages : messages.with(at, prefixed(messages[at]!, this.opening!.text));
+    return at < 0 ? messages : messages.with(at, prefixed(messages[at]!, this.opening!.text(call)));
   }
 
   /** How much of a call has been sent before. An earlier playing has sent all before the opening. */
   seen(call: number, messages: readonly ChatMessage[]): Extent {
+    if (this.opening?.scope === "call") return [0, 0];
     const { seenHere, seenBefore } = this.input(call);
     return later(seenHere, this.opening ? [this.openingAt(messages), 0] : seenBefore);
   }

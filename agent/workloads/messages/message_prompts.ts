@@ -37,7 +37,7 @@ export class MessagePrompts implements SessionPrompts {
     for (const { message } of texts.common.entries) entries.push(await counts.message(message));
     const prefaces = [await counts.preface(undefined)];
     for (const options of texts.common.options) prefaces.push(await counts.preface(options));
-    const opening = texts.opening ? await counts.text(texts.opening.text) : 0;
+    const opening = texts.opening ? await counts.text(texts.opening.text(0)) : 0;
     const calls: CallCounts[] = [];
     let budget = MOST_TOKENS_COUNTED_WHOLE;
     for (const call of session.calls.keys()) {
@@ -49,7 +49,10 @@ export class MessagePrompts implements SessionPrompts {
       const sum = preface + sumOf(numbers, (number) => entries[number]!);
       const isRecorded = held.every(({ reply }) => !reply);
       const whole = isRecorded && (call === 0 || (budget -= sum) > 0)
-        ? await counts.whole(contentOf(texts.opened(messages), context), optionsOf(texts, call))
+        ? await counts.whole(
+          contentOf(texts.opened(call, messages), context),
+          optionsOf(texts, call),
+        )
         : null;
       const outputTokens = await this.#outputTokens(texts, call, key);
       this.#requireFit(session, whole?.tokens ?? sum, outputTokens);
@@ -70,12 +73,18 @@ export class MessagePrompts implements SessionPrompts {
   /** A session that has been played before would find all of its text in the server's cache. */
   #opening({ common }: Session, { stage, index, pass }: SessionKey): Opening | null {
     const { plan: { data, load }, pool } = this.context;
-    const isAsked = data.cache_bust || data.otel_trace_replay?.inject_random_session_id === true;
     const isRepeat = pass > 0 || (common?.kind === "messages" && common.isCopy === true);
-    if (!isAsked && !isRepeat) return null;
-    const salt = saltOf(load.base_seed, STREAM.request);
-    const words = textOf([pool.run(salt, pool.idOf(stage, index), pool.openingWords, true)]);
-    return { text: `${words}\n\n`, keepsSystem: !isAsked };
+    const scope = data.cache_bust
+      ? "call"
+      : data.otel_trace_replay?.inject_random_session_id
+      ? "session"
+      : isRepeat && "repeat";
+    if (!scope) return null;
+    function text(call: number): string {
+      const salt = saltOf(load.base_seed, STREAM.request, scope === "call" ? call : 0);
+      return `${textOf([pool.run(salt, pool.idOf(stage, index), pool.openingWords, true)])}\n\n`;
+    }
+    return { text, scope };
   }
 
   async #outputTokens(texts: CallTexts, call: number, { ordinal }: SessionKey): Promise<number> {

@@ -115,7 +115,7 @@ export class TextSession implements OpenSession {
     }
     const options = optionsOf(texts, call);
     const { head, rest, media } = partedWithMedia(
-      contentOf(texts.opened(kept.map(({ message }) => message)), context),
+      contentOf(texts.opened(call, kept.map(({ message }) => message)), context),
       (content) => partedAtOpening(form, content, options, false),
     );
     return new JoinedPrompt([head, rest], {

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { COMMON_WORDS } from "../../../agent/prompts/words.ts";
 import type { World } from "./observe.ts";
 import { CONTEXT_LIMIT, SERVER, SIDE, TOKENIZER_FILES } from "./services.ts";
+import { otelTraces } from "../text_traces.ts";
 import { wekaTraces } from "../block_traces.ts";
 
 // The plans in which each key is tried. Between them they hold every kind of data, load, API, metrics
@@ -62,6 +63,9 @@ export function writeInputs(folder: string) {
     "weka.jsonl": lines(wekaTraces(1)),
     "other_weka.jsonl": lines(wekaTraces(5)),
     "wekas/traces.jsonl": lines(wekaTraces(3)),
+    "otel.jsonl": lines(otelTraces("one")),
+    "other_otel.jsonl": lines(otelTraces("two")),
+    "otels/traces.jsonl": lines(otelTraces("three")),
     "corpus.txt": words(300, 0),
     "other_corpus.txt": words(300, 5),
     "first.pem": pem("first"),
@@ -72,7 +76,7 @@ export function writeInputs(folder: string) {
       token_uri: `${SIDE}/token`,
     }),
   };
-  Deno.mkdirSync(join(folder, "wekas"));
+  for (const name of ["wekas", "otels"]) Deno.mkdirSync(join(folder, name));
   for (const [name, text] of Object.entries(files)) {
     Deno.writeTextFileSync(join(folder, name), text);
   }
@@ -252,6 +256,13 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
     },
     "load.type": "trace_session_replay",
     "load.stages": [{ concurrent_sessions: 2, num_sessions: 2 }],
+  }],
+  ["OTel traces, sessions", {
+    "api.type": "chat",
+    "data.type": "otel_trace_replay",
+    "data.otel_trace_replay": { trace_files: ["otel.jsonl"], default_max_tokens: 5 },
+    "load.type": "trace_session_replay",
+    "load.stages": [{ concurrent_sessions: 2 }],
   }],
   ["rerank of a file's rows, concurrent", {
     "api.type": "rerank",

@@ -8,7 +8,7 @@ import { type Keys, scaleOf } from "./contexts.ts";
 import { isMediaKey, mediaTrial } from "./media_trials.ts";
 import type { Observation, World } from "./observe.ts";
 import { promptOf, SIDE } from "./services.ts";
-import { WEKA_TRIALS } from "./weka_trials.ts";
+import { OTEL_TRIALS, WEKA_TRIALS } from "./trace_trials.ts";
 
 // How each key of the plan is tried. A new key needs an entry here, unless it is true or false.
 
@@ -121,6 +121,7 @@ function below(section: string, table: Keys): Keys {
 
 const TRIALS: Record<string, Trial> = {
   ...WEKA_TRIALS as Record<string, Trial>,
+  ...OTEL_TRIALS as Record<string, Trial>,
   ...values({
     "server.base_url": "http://127.0.0.1:8009",
     "server.max_model_len": 12,

@@ -38,6 +38,7 @@ export interface TreeTerms {
 export function addTree(rootId: string, root: Script, terms: TreeTerms): void {
   const { reader, builder, leaveOut } = terms;
   const path = new Set([rootId]);
+  const scripts = new Map<string, Script | undefined>();
   const fresh = (after: readonly number[]): Position => (
     { history: builder.empty, opening: undefined, replied: undefined, after }
   );
@@ -51,7 +52,7 @@ export function addTree(rootId: string, root: Script, terms: TreeTerms): void {
     if (path.size === DEEPEST) {
       throw fileError(place, null, `forks and spawns are nested over ${DEEPEST} deep. Use turns.`);
     }
-    const script = terms.scriptOf(id);
+    const script = entryOf(scripts, id, () => terms.scriptOf(id));
     if (script === undefined) {
       const problem = `it starts the session ${shown(id)}, which no usable row has.`;
       throw fileError(

@@ -48,3 +48,27 @@ export const WEKA_TRIALS = {
     },
   },
 };
+
+const OTEL = "data.otel_trace_replay";
+const WEKA_ONLY =
+  /^(num_dataset_entries|trace_idle_gap_cap_seconds|default_block_size|datagen_workers)$/;
+
+/** The keys that both kinds of trace have are tried alike, on files of their own. */
+const AS_OTEL: Record<string, object> = JSON.parse(
+  JSON.stringify(TRIALS).replaceAll("weka", "otel"),
+);
+
+export const OTEL_TRIALS = {
+  ...Object.fromEntries(
+    Object.entries(AS_OTEL).filter(([key]) => !WEKA_ONLY.test(key))
+      .map(([key, it]) => [`${OTEL}.${key}`, it]),
+  ),
+  [`${OTEL}.filter`]: { value: "trace_id == 'second'" },
+  "data.columns.session": {
+    value: "length",
+    given: {
+      "load.type": "trace_session_replay",
+      "load.stages": [{ concurrent_sessions: 1, num_sessions: 2 }],
+    },
+  },
+};
