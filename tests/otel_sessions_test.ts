@@ -175,6 +175,7 @@ Deno.test("every result keeps a call, whatever the live reply holds", async () =
         reply: () => reply,
       });
       assert.equal(first!.body.tool_choice, "required");
+      assert.equal(second!.prompt.keepsRecorded, ids.includes("r2"));
       assert.deepEqual(
         second!.messages.flatMap((it) => it.tool_calls ?? []).map(({ id }) => id),
         ids,

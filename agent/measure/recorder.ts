@@ -143,6 +143,7 @@ export class Recorder {
     if (failedOver) counters.failed_over++;
     if (prompt.truncated) counters.prompts_truncated++;
     if (prompt.reused) counters.rows_reused++;
+    if (prompt.keepsRecorded) counters.replies_recorded++;
     widen(spans.starts, now - this.#runStartAt, now - this.#runStartAt);
     if (dueAt === null) return recordMs(histograms.send_lag, now - freeAt);
     recordMs(histograms.schedule_delay, now - dueAt);

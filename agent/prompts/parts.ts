@@ -84,6 +84,7 @@ interface PromptFacts {
   readonly truncated: boolean;
   readonly line?: number;
   readonly reused?: boolean;
+  readonly keepsRecorded?: boolean;
   readonly session?: string;
   readonly turn?: Turn;
   readonly turnNumber?: number | undefined;
@@ -105,6 +106,7 @@ export class JoinedPrompt implements Prompt {
   readonly hasGrammar: boolean | undefined;
   readonly fields: Fields | undefined;
   readonly reused: boolean;
+  readonly keepsRecorded: boolean | undefined;
   readonly session: string | null;
   readonly turn: Turn | null;
   readonly turnNumber: number | undefined;
@@ -125,6 +127,7 @@ export class JoinedPrompt implements Prompt {
     this.fields = facts.fields;
     this.line = facts.line ?? null;
     this.reused = facts.reused ?? false;
+    this.keepsRecorded = facts.keepsRecorded;
     this.session = facts.session ?? null;
     this.turn = facts.turn ?? null;
     this.turnNumber = facts.turnNumber;

@@ -58,6 +58,8 @@ export interface Prompt extends PromptBody {
   readonly truncated: boolean;
   /** Its dataset row has been sent before. */
   readonly reused: boolean;
+  /** It holds a recorded reply where a live one was meant to be. */
+  readonly keepsRecorded?: boolean | undefined;
   /** Set when the prompt is a turn of a conversation. */
   readonly turn: Turn | null;
   /** From 1. Absent outside sessions and conversations. */

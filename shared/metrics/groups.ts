@@ -25,6 +25,7 @@ export const COUNTED_AT_START = [
   "held_for_outage",
   "prompts_truncated",
   "rows_reused",
+  "replies_recorded",
   "calls_skipped",
   "calls_unsent",
 ] as const;

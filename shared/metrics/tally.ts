@@ -92,6 +92,8 @@ export const COUNTERS = [
   /** Started requests whose prompt was cut, and whose row had been sent before. */
   "prompts_truncated",
   "rows_reused",
+  /** Prompts in which a recorded reply stayed, since the live one could not take its place. */
+  "replies_recorded",
   /** Times of a trace whose own row could not be sent, and those whose row came after its time. */
   "times_left_empty",
   "rows_late",

@@ -32,7 +32,11 @@ export async function readSessions(
   const given = partsFor(paths.length === 1 ? paths[0]! : folder.path);
   const parts = { api: { type: "chat" }, ...given, load: SESSION_LOAD };
   const plan = planSchema.parse({ ...parts, server: { type: "mock", ...parts.server } });
-  const corpus = await openSessionCorpus(plan, { hub: { env: () => undefined }, onEncoding() {}, onProgress() {} });
+  const corpus = await openSessionCorpus(plan, {
+    hub: { env: () => undefined },
+    onEncoding() {},
+    onProgress() {},
+  });
   const sessions: Session[] = [];
   for (let at = 0; at < (corpus?.count ?? 0); at++) {
     sessions.push(sessionSchema.parse(await corpus!.read(at)));

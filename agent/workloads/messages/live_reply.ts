@@ -23,6 +23,8 @@ export interface Weighed {
   readonly message: ChatMessage;
   readonly tokens: number;
   readonly doubt: number;
+  /** The live reply had no text, or too few tool calls, to take its place. */
+  readonly isRecorded?: boolean;
 }
 
 /** With `wantsJson`, a reply with a call whose arguments are broken counts as one without calls. */
@@ -62,13 +64,12 @@ export function substituted(
   framing: number,
 ): Weighed {
   const { message, reply } = entry;
-  if (message.tool_calls && live.calls.length === 0) return recorded;
+  if (message.tool_calls && live.calls.length === 0) return { ...recorded, isRecorded: true };
   const tool_calls = callsFor(entry, live);
   const said = tool_calls ? live.text : [live.text, live.otherText].find((it) => it.trim() !== "");
   if (said === undefined) {
-    return message.content
-      ? recorded
-      : { ...recorded, message: { ...message, content: NOTHING_SAID } };
+    const content = message.content || NOTHING_SAID;
+    return { ...recorded, message: { ...message, content }, isRecorded: true };
   }
   const content = reply!.hasText ? said : "";
   const written = content +
@@ -78,6 +79,7 @@ export function substituted(
   return {
     message: { role: "assistant", content, ...tool_calls && { tool_calls } },
     tokens: framing + tokens,
+    isRecorded: tool_calls?.some((call) => message.tool_calls!.includes(call)),
     doubt: Math.ceil(tokens * RETOKENIZING_MARGIN) + TOKENS_PER_REPLACEMENT * replaced + framing,
   };
 }

@@ -51,7 +51,7 @@ export class MessagePrompts implements SessionPrompts {
       const whole = isRecorded && (call === 0 || (budget -= sum) > 0)
         ? await counts.whole(
           contentOf(texts.opened(call, messages), context),
-          optionsOf(texts, call),
+          optionsOf(texts, call, context),
         )
         : null;
       const outputTokens = await this.#outputTokens(texts, call, key);

@@ -61,10 +61,16 @@ export function contentOf(messages: readonly ChatMessage[], { plan }: WorkloadCo
   return takesMessages(plan.api) ? messages : messages.map((it) => it.content).join("\n\n");
 }
 
-export function optionsOf(texts: CallTexts, call: number): RequestOptions | undefined {
+export function optionsOf(
+  texts: CallTexts,
+  call: number,
+  { server }: WorkloadContext,
+): RequestOptions | undefined {
   const { options: at, forces } = texts.input(call);
   const options = at === undefined ? undefined : texts.common.options[at];
-  return forces === undefined ? options : { ...options, tool_choice: forces };
+  if (forces === undefined) return options;
+  // llama.cpp takes a choice that names a function for no choice at all.
+  return { ...options, tool_choice: server.dialect === "llamacpp" ? "required" : forces };
 }
 
 function tokensOf(prompt: readonly Weighed[]): number {
@@ -113,7 +119,7 @@ export class TextSession implements OpenSession {
     if (!truncated) {
       this.#sent.set(call, { messages: all.length, sum, counted: whole?.exact ? tokens : null });
     }
-    const options = optionsOf(texts, call);
+    const options = optionsOf(texts, call, context);
     const { head, rest, media } = partedWithMedia(
       contentOf(texts.opened(call, kept.map(({ message }) => message)), context),
       (content) => partedAtOpening(form, content, options, false),
@@ -123,6 +129,7 @@ export class TextSession implements OpenSession {
       ...this.#ending(call, fit.input, fit.output),
       exact: whole?.exact === true && !truncated,
       truncated,
+      keepsRecorded: kept.some(({ isRecorded }) => isRecorded),
       line: texts.input(call).line,
       session: name,
       turnNumber: texts.session.calls[call]!.turn,

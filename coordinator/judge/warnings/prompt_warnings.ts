@@ -66,6 +66,15 @@ function promptsCut({ record, summary: { prompts } }: Evidence): string | null {
   return `${counted(prompts.truncated, "prompt")} had to be cut to fit ${goal}.${how}`;
 }
 
+function repliesRecorded({ record }: Evidence): string | null {
+  const count = sumOf(record.stages, ({ tally }) => tally.counters.replies_recorded);
+  if (count === 0) return null;
+  return `${
+    counted(count, "prompt")
+  } held a recorded reply, since the live one was empty or lacked ` +
+    "a usable tool call. Check that the server has tool calling turned on.";
+}
+
 function batchesSmaller(
   { record: { plan }, summary: { inputs, requests } }: Evidence,
 ): string | null {
@@ -180,6 +189,7 @@ export const PROMPT_CHECKS: Readonly<Record<string, Check>> = {
   times_left_empty: timesLeftEmpty,
   rows_reused: rowsReused,
   prompts_truncated: promptsCut,
+  replies_recorded: repliesRecorded,
   batches_smaller: batchesSmaller,
   rows_dropped: rowsDropped,
   rows_unusable: unusableRows,

@@ -1,4 +1,6 @@
 import { sumOf } from "../../../shared/collections.ts";
+import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
+import { readsDataset } from "../../../shared/plan/rules.ts";
 import { counted } from "../../../shared/text.ts";
 import { formatStages, outOf } from "../../report/numbers.ts";
 import type { ReportStage } from "../../report/schema.ts";
@@ -83,13 +85,16 @@ function late(evidence: Evidence): string | null {
   );
 }
 
-function reused({ stages }: Evidence): string | null {
+function reused({ stages, record: { plan } }: Evidence): string | null {
+  const isText = plan.data.type === "otel_trace_replay" ||
+    readsDataset(plan) && !sendsRecorded(plan);
+  const opening = isText ? " A few words after the system prompt kept each out of the cache." : "";
   return told(
     stages,
     ({ session_details }) => session_details!.reused,
     () =>
       "had been played before, since the corpus ran out and began again. For more variety, give " +
-      "it more sessions.",
+      `it more sessions.${opening}`,
   );
 }
 

@@ -66,6 +66,7 @@ const SLIGHT = [
   "prompts_truncated",
   "rows_dropped",
   "rows_unusable",
+  "replies_recorded",
   "requests_retried",
 ];
 
