@@ -54,11 +54,14 @@ Deno.test("llama.cpp takes a traced session with its own replies and tool calls 
     const { summary, warnings } = report;
     assert.equal(summary.requests.succeeded, 3, JSON.stringify(summary.errors));
     assert.deepEqual([summary.prompts.compared, summary.prompts.differing], [1, 0], type);
-    assert.ok(!warnings.some(({ code }) => code === "replies_recorded"), type);
+    // Messages does not pass the steering on, so there the recorded call has to stay.
+    const callsTool = type !== "anthropic_messages";
+    assert.equal(warnings.some(({ code }) => code === "replies_recorded"), !callsTool, type);
     const [ask, tell, thank] = recorder.exchanges;
     const [, , call, result, answer] = messagesOf(readContent(JSON.parse(thank!.asked)));
     const [{ id, function: called }] = call!.tool_calls as [ToolCall];
-    assert.ok(ask!.said.includes(`"${id}"`) && result!.tool_call_id === id, `${type}: ${id}`);
+    assert.equal(result!.tool_call_id, id);
+    assert.ok(callsTool ? ask!.said.includes(`"${id}"`) : id === "recorded1", `${type}: ${id}`);
     assert.match(JSON.parse(called.arguments).city, /^(Oslo|Rome)$/);
     const words = answer!.content.trim().split(" ");
     assert.ok(words.length > 6 && words.every((word) => tell!.said.includes(word)), type);
