@@ -90,8 +90,10 @@ export function inheritanceWarnings(
     Object.keys(sectionAt(written, section)).flatMap((key) => {
       const path = [section, key];
       const [passed, flag] = [passedBy(written, plan, path), flagAt?.(path)];
-      const names = passed.map((index) => workloads[index]!.name);
-      if (flag && passed.length > 0 && (key !== "type" || section === "api")) {
+      const names = passed.filter((index) => !flagAt?.(["workloads", index, ...path])).map((
+        index,
+      ) => workloads[index]!.name);
+      if (flag && names.length > 0 && (key !== "type" || section === "api")) {
         return `${flag} sets only the default, and does not reach ${names.join(", ")}: use ` +
           `--workloads.${names[0]}.${section}.${key}.`;
       }

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { editorSchema } from "./editor_schema.ts";
-import { parsePlan } from "./load.ts";
+import { parsePlan } from "../load.ts";
 import { withCurrentTables } from "./reference.ts";
 import { keysBelow, PLAN_SHAPE } from "../shape.ts";
 
-const read = (path: string) => Deno.readTextFile(new URL(`../../${path}`, import.meta.url));
+const read = (path: string) => Deno.readTextFile(new URL(`../../../${path}`, import.meta.url));
 const STALE = "run `deno task schema`";
 
 Deno.test("plan.schema.json is current", async () => {
