@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { SESSION_LOAD } from "../../tests/support/block_traces.ts";
 import { testFolder } from "../../tests/support/folder.ts";
 import { assertRefused } from "../../tests/support/refusal.ts";
 import { confinedPlan } from "./confine.ts";
@@ -56,6 +57,7 @@ Deno.test("no key of a submitted plan reads outside those folders", async () => 
       const sections of [
         { data: { path } },
         { data: { corpus_file_path: path } },
+        { data: { weka_trace_replay: { trace_files: [path] } }, load: SESSION_LOAD },
         { load: { type: "trace_replay", trace: { file: path } } },
         { tokenizer: { pretrained_model_name_or_path: path } },
         { server: { base_url: LISTED, cert_path: "rows.txt", key_path: path } },
@@ -67,6 +69,12 @@ Deno.test("no key of a submitted plan reads outside those folders", async () => 
       );
     }
   }
+});
+
+Deno.test("nor does a dataset of traces that is named as on the Hub", async () => {
+  await using place = await setUp();
+  const data = { weka_trace_replay: { hf_dataset_path: "org/traces" } };
+  await assertRefused(place.check({ data, load: SESSION_LOAD }), /the Hub/);
 });
 
 Deno.test("nor does a link among a dataset's files or beside a tokenizer", async () => {
