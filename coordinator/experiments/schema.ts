@@ -49,6 +49,8 @@ const runSchema = z.object({
     index: count,
     load: z.string(),
     closed_loop: z.boolean(),
+    /** Only where the agents fell behind. */
+    client_limited: z.literal(true).optional(),
     /** Whether the server sustained it within the thresholds; null if it cannot tell. */
     held: z.boolean().nullable(),
     figures: figuresSchema,

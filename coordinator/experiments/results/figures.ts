@@ -88,6 +88,7 @@ export function findingsOf(stored: Report): Findings {
       index: stage.index,
       load: formatShape(stage.shape),
       closed_loop: stage.planned_rate === null,
+      ...stage.client_limited && { client_limited: true as const },
       held: stage.client_limited ? null : stage.conclusion!.held,
       figures: figuresOf(stage),
     })),

@@ -59,13 +59,18 @@ function byCapacity(cells: readonly ExperimentCell[]): Measure | null {
 }
 
 /** At the last load that all were put under: throughput in a closed loop, latency in an open one. */
-function atCommonLoad(cells: readonly ExperimentCell[]): Measure | string {
+function atCommonLoad(cells: readonly ExperimentCell[], { runs }: Experiment): Measure | string {
   const common = cells[0]!.stages.findLast(({ load }) =>
     cells.every(({ stages }) => stages.some((stage) => stage.load === load))
   );
   if (common === undefined) return "they were put under no load in common";
   const { load, closed_loop } = common;
   const stages = cells.map(({ stages }) => stages.findLast((stage) => stage.load === load)!);
+  const counted = new Set(cells.flatMap((cell) => cell.runs));
+  const isLimited = runs.some(({ index, stages }) =>
+    counted.has(index) && stages.some((stage) => stage.load === load && stage.client_limited)
+  );
+  if (isLimited) return `the load generator was the limit at ${load}`;
   const isWhole = (name: Figure): boolean =>
     stages.every(({ figures }, at) => figures[name]?.runs === cells[at]!.runs.length);
   const names: Figure[] = closed_loop
@@ -101,17 +106,19 @@ function namesOf(cells: readonly ExperimentCell[]): string {
 }
 
 /** The measure that they are ranked by, or why there is none, as a clause. */
-function measureFor(cells: readonly ExperimentCell[], { runs }: Experiment): Measure | string {
+function measureFor(cells: readonly ExperimentCell[], experiment: Experiment): Measure | string {
   const absent = cells.filter((cell) => cell.runs.length === 0);
   if (absent.length > 0) return `no run of ${namesOf(absent)} finished`;
   const unsure = new Set(
-    runs.filter((run) => run.outcome === "finished" && run.exit_code === EXIT.noVerdict)
+    experiment.runs.filter((run) => run.outcome === "finished" && run.exit_code === EXIT.noVerdict)
       .map(({ cell }) => cell),
   );
   const doubtful = cells.filter(({ index }) => unsure.has(index));
   if (doubtful.length > 0) return `a run of ${namesOf(doubtful)} had no verdict`;
   const measure = byCapacity(cells);
-  if (measure || !cells.some(({ seeks_load }) => seeks_load)) return measure ?? atCommonLoad(cells);
+  if (measure || !cells.some(({ seeks_load }) => seeks_load)) {
+    return measure ?? atCommonLoad(cells, experiment);
+  }
   const lacking = cells.filter(({ capacity }) => !capacity);
   return lacking.length > 0
     ? `not every run of ${namesOf(lacking)} showed a capacity`

@@ -25,10 +25,12 @@ function held(rates: number[], ceiling: (rate: number) => number | null = (it) =
   return rates.map((rate) => ({ capacity: { rate, ceiling: ceiling(rate), stage: 0 } }));
 }
 
-function took(times: number[], error_rate = 0): Changes[] {
+function took(times: number[], error_rate = 0, more = {}): Changes[] {
   return times.map((request_latency_p50) => {
     const figures = { request_latency_p50, error_rate };
-    return { stages: [{ index: 0, load: "5/s", closed_loop: false, held: true, figures }] };
+    return {
+      stages: [{ index: 0, load: "5/s", closed_loop: false, held: true, figures, ...more }],
+    };
   });
 }
 
@@ -51,6 +53,7 @@ Deno.test("a winner is named only where the evidence carries it", () => {
     [/a was not driven to its limit/, held(slow, () => null), held(fast)],
     // The one failed at 50/s and the other held 45/s, so either may be the faster.
     [/overlap/, held([40, 40, 40], () => 50), held([45, 45, 45], () => 50)],
+    [/load generator/, took(slow), took(fast, 0, { client_limited: true })],
     [/failed in a/, took(slow, 0.2), took(fast)],
     [/a run of a had no verdict/, held(slow).map((it) => ({ ...it, exit_code: 4 })), held(fast)],
     [/no run of a finished/, [{ outcome: "failed" }], held(fast)],

@@ -20,7 +20,6 @@ const MAX_REMARKS = 3;
 const EXPENDABLE = [
   "Goodput",
   "Cache hits",
-  "Runs",
   "TPOT p50",
   "TTFT p99",
   "Out tok/s",
@@ -37,8 +36,10 @@ function lines(screen: Screen, { headings, rows }: TextTable): string[] {
   const room = Math.max(32, screen.columns - 60);
   const shown = rows.slice(0, MAX_ROWS)
     .map(([name, ...figures]) => ({ cells: [fit(name!, room), ...figures] }));
+  // The count of runs is the first to go, unless it tells that some are missing.
+  const isWhole = rows.every((row) => /^(\d+)\/\1$/.test(row[headings.indexOf("Runs")]!));
   return [
-    ...table(screen, headings, shown, EXPENDABLE),
+    ...table(screen, headings, shown, isWhole ? ["Runs", ...EXPENDABLE] : EXPENDABLE),
     ...render(screen, more(rows.length, MAX_ROWS, "row")),
   ];
 }

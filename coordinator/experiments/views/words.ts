@@ -52,10 +52,10 @@ export function formatInterval(
   return `${format(mean)} ±${formatNumber(Math.max(0, shown))}%`;
 }
 
-export function intervalNote({ confidence, cells }: Experiment): string {
+export function intervalNote({ confidence, cells, repeats }: Experiment): string {
   return cells.some(({ runs }) => runs.length > 1)
     ? `± is the ${formatShare(confidence)} interval of the mean across repeats.`
-    : "One run of a cell gives no interval; --repeat 3 does.";
+    : `One run of a cell gives no interval${repeats === 1 ? "; --repeat 3 does" : ""}.`;
 }
 
 /** The limit of a lone cell, which has no rival to be ruled against. */
