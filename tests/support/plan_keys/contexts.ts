@@ -255,7 +255,7 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
       default_max_tokens: 5,
     },
     "load.type": "trace_session_replay",
-    "load.stages": [{ concurrent_sessions: 2, num_sessions: 2 }],
+    "load.stages": [{ concurrent_sessions: 2, num_sessions: 12 }],
   }],
   ["OTel traces, sessions", {
     "api.type": "chat",
