@@ -7,10 +7,11 @@ import { exitCodeOf } from "../shared/process/exit.ts";
 import { VERSION } from "../shared/version.ts";
 import { agentsCommand } from "./commands/agents.ts";
 import { checkCommand } from "./commands/check.ts";
+import { compareCommand } from "./commands/compare.ts";
 import { replayCommand } from "./commands/replay.ts";
 import { runCommand } from "./commands/run.ts";
 import { serveCommand } from "./commands/serve.ts";
-import { compareCommand, reportCommand, uploadCommand } from "./commands/stored.ts";
+import { reportCommand, uploadCommand } from "./commands/stored.ts";
 
 const SUBCOMMANDS = [
   runCommand,

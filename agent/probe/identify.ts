@@ -44,6 +44,23 @@ export async function recogniseByTokenize(ask: Ask, model: string): Promise<Dial
   return tokens.length === 0 ? "llamacpp" : "vllm";
 }
 
+/** Where each kind of server tells its version. */
+const VERSIONS: Partial<Record<Dialect, readonly [route: string, key: string]>> = {
+  vllm: ["/version", "version"],
+  trtllm: ["/version", "version"],
+  sglang: ["/get_server_info", "version"],
+  tgi: ["/info", "version"],
+  llamacpp: ["/props", "build_info"],
+  ollama: ["/api/version", "version"],
+};
+
+/** Null if the server does not say, or says something that is no version. */
+export async function versionOf(ask: Ask, dialect: Dialect): Promise<string | null> {
+  const [route, key] = VERSIONS[dialect] ?? [];
+  const version = route && dig((await ask(route)).json, key!);
+  return typeof version === "string" && /^[\w.+-]{1,60}$/.test(version) ? version : null;
+}
+
 async function ownContextLimit(ask: Ask, dialect: Dialect, model: string): Promise<unknown> {
   if (dialect === "tgi") return dig((await ask("/info")).json, "max_total_tokens");
   if (dialect === "llamacpp") {

@@ -12,7 +12,7 @@ import { APIS } from "../api/registry.ts";
 import type { Endpoint } from "../http/endpoint.ts";
 import { presentable } from "../http/failures.ts";
 import { assertFormatWorks, givenDialect, serverWarnings, whyNoIgnoreEos } from "./findings.ts";
-import { type Ask, limitsOf, recognise, recogniseByTokenize } from "./identify.ts";
+import { type Ask, limitsOf, recognise, recogniseByTokenize, versionOf } from "./identify.ts";
 import {
   entryFor,
   isStarting,
@@ -238,7 +238,12 @@ export async function probeServer(
   if (preflight.outcome === "refused") return { server, exchange: trial.exchange, isDown };
 
   // After the preflight, since Ollama tells the limit of a loaded model only.
-  Object.assign(server, await describe(askerFor(endpoint, limits), server, listing));
+  const ask = askerFor(endpoint, limits);
+  const [described, version] = await Promise.all([
+    describe(ask, server, listing),
+    versionOf(ask, server.dialect),
+  ]);
+  Object.assign(server, described, { version: version && presentable(version, secretsOf(plan)) });
   const isLog = sendsRecorded(plan);
   if (trial.outcome === "passed" && !isLog) await findInputLimit(endpoint, server, limits);
   if (trial.outcome === "passed" && trial.label === "") server.sendsUsage = trial.hasUsage;

@@ -11,6 +11,7 @@ import { screenOf } from "../terminal/progress.ts";
 import { addFleetFlags, connectOf, ignoredKeysOf } from "./broker_flag.ts";
 import { onStopSignal, withProgress } from "./console.ts";
 import { loadExperiments } from "./load_experiments.ts";
+import { addJunitFlag } from "./junit_flag.ts";
 import { addBeforeEachFlag } from "./one_run.ts";
 import type { Subcommand } from "./subcommand.ts";
 
@@ -18,7 +19,10 @@ export const checkCommand: Subcommand = {
   name: "check",
   description: "validate a plan, try one request and show sample prompts, sending no load",
   declare: (command) =>
-    addBeforeEachFlag(addFleetFlags(addPlanFlags(command)), "; check does not run it")
+    addJunitFlag(
+      addBeforeEachFlag(addFleetFlags(addPlanFlags(command)), "; check does not run it"),
+      "; check does not write it",
+    )
       .option("--offline", "check the plan alone: no data file, agent or server")
       .option("--show-request", "print the preflight's request and reply, without secrets"),
 

@@ -25,6 +25,7 @@ import { renderExperiment } from "../experiments/views/terminal.ts";
 import { planFileOf } from "../plan/flags.ts";
 import type { OpenPlan } from "../plan/load.ts";
 import { userDirectory } from "../plan/paths.ts";
+import type { Report } from "../report/schema.ts";
 import { RunState } from "../results/run_state.ts";
 import { checkPlan } from "../run/check.ts";
 import { Interrupted } from "../run/run.ts";
@@ -34,6 +35,7 @@ import { screenOf } from "../terminal/progress.ts";
 import { type Line, render } from "../terminal/summary_lines.ts";
 import { connectOf, ignoredKeysOf } from "./broker_flag.ts";
 import { onStopSignal, printUploads, withProgress } from "./console.ts";
+import type { OnVerdict } from "./junit_flag.ts";
 import { executeShown, runBeforeEach } from "./one_run.ts";
 
 function print(lines: readonly Line[], output: NodeJS.WriteStream = process.stdout): void {
@@ -62,7 +64,11 @@ function variablesFor({ cells }: ExperimentPlan, turn: Turn, plan: Plan): Record
   };
 }
 
-export async function runExperiment(command: Command, open: OpenPlan): Promise<number> {
+export async function runExperiment(
+  command: Command,
+  open: OpenPlan,
+  onVerdict: OnVerdict,
+): Promise<number> {
   const planned = await expandExperiment(open);
   const { cells, repeats } = planned;
   const [cwd, env, connect] = [userDirectory(), Deno.env.get, await connectOf(command)];
@@ -77,6 +83,7 @@ export async function runExperiment(command: Command, open: OpenPlan): Promise<n
   const uploading = (): UploadOptions => (
     { env: Deno.env.toObject(), signal: runner.interrupted, planFile: planFileOf(command) }
   );
+  let latest: Report | null = null;
   const runner: ExperimentRunner = new ExperimentRunner(planned, {
     folder: folder.path,
     connect,
@@ -91,10 +98,15 @@ export async function runExperiment(command: Command, open: OpenPlan): Promise<n
     },
     async execute(run, { storage }) {
       const outcome = await executeShown(command, run);
+      latest = outcome.report;
       printUploads(await uploadReport({ ...outcome, storage, ...uploading() }));
       return outcome;
     },
-    afterRun: ({ verdict }) => console.error(verdict.split("\n").map(printable).join("\n")),
+    afterRun(run): void {
+      console.error(run.verdict.split("\n").map(printable).join("\n"));
+      onVerdict(`${cells[run.cell]!.name}, repeat ${run.repeat + 1}`, latest ?? run);
+      latest = null;
+    },
   });
   stop = (signal) => runner.interrupt(signal);
   // Even if nothing more can be written, the terminal gets the results.

@@ -12,6 +12,7 @@ import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
 import { addFleetFlags, connectOf } from "./broker_flag.ts";
 import { onStopSignal, printUploads } from "./console.ts";
+import { addJunitFlag, type OnVerdict, withJunit } from "./junit_flag.ts";
 import { loadExperiments } from "./load_experiments.ts";
 import { addBeforeEachFlag, executeShown, runBeforeEach } from "./one_run.ts";
 import { addWebFlag } from "./serve.ts";
@@ -21,38 +22,46 @@ function printSummary(report: Report): void {
   console.log(renderSummary(report, screenOf(process.stdout)));
 }
 
+async function runPlan(command: Command, onVerdict: OnVerdict): Promise<number> {
+  const open = await openCommandLine(command);
+  if (isExperiment(open)) {
+    return await (await loadExperiments()).runExperiment(command, open, onVerdict);
+  }
+  const plan = await open.check(open.draft);
+  const connect = await connectOf(command);
+  const run = new Run(plan, { connect, cwd: userDirectory(), env: Deno.env.get });
+  onStopSignal((signal) => run.interrupt(signal));
+  await runBeforeEach(command, {}, run.interrupted).catch((error: unknown) => {
+    // The run itself reports a signal.
+    if (!run.interrupted.aborted) throw error;
+  });
+  const outcome = await executeShown(command, run).catch((error) => {
+    // The report could not be written, so the terminal is the only place left for the results.
+    if (run.record().stages.length > 0) printSummary(buildReport(run.record()));
+    throw error;
+  });
+  onVerdict(plan.label ?? "run", outcome.report);
+  printSummary(outcome.report);
+  console.log(`Report: ${printable(outcome.folder)}`);
+  const uploads = await uploadReport({
+    ...outcome,
+    storage: plan.storage,
+    env: Deno.env.toObject(),
+    signal: run.interrupted,
+    planFile: planFileOf(command),
+  });
+  printUploads(uploads);
+  return outcome.report.exit_code;
+}
+
 export const runCommand: Subcommand = {
   name: "run",
   description: "send a plan's load and write a report (the default command)",
   declare: (command) =>
-    addWebFlag(addBeforeEachFlag(addFleetFlags(addPlanFlags(command))), "serve a live dashboard"),
+    addWebFlag(
+      addJunitFlag(addBeforeEachFlag(addFleetFlags(addPlanFlags(command)))),
+      "serve a live dashboard",
+    ),
 
-  async act(command: Command): Promise<number> {
-    const open = await openCommandLine(command);
-    if (isExperiment(open)) return await (await loadExperiments()).runExperiment(command, open);
-    const plan = await open.check(open.draft);
-    const connect = await connectOf(command);
-    const run = new Run(plan, { connect, cwd: userDirectory(), env: Deno.env.get });
-    onStopSignal((signal) => run.interrupt(signal));
-    await runBeforeEach(command, {}, run.interrupted).catch((error: unknown) => {
-      // The run itself reports a signal.
-      if (!run.interrupted.aborted) throw error;
-    });
-    const outcome = await executeShown(command, run).catch((error) => {
-      // The report could not be written, so the terminal is the only place left for the results.
-      if (run.record().stages.length > 0) printSummary(buildReport(run.record()));
-      throw error;
-    });
-    printSummary(outcome.report);
-    console.log(`Report: ${printable(outcome.folder)}`);
-    const uploads = await uploadReport({
-      ...outcome,
-      storage: plan.storage,
-      env: Deno.env.toObject(),
-      signal: run.interrupted,
-      planFile: planFileOf(command),
-    });
-    printUploads(uploads);
-    return outcome.report.exit_code;
-  },
+  act: (command) => withJunit(command, (onVerdict) => runPlan(command, onVerdict)),
 };

@@ -1,5 +1,5 @@
 import process from "node:process";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { EXIT } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { counted, printable } from "../../shared/text.ts";
@@ -7,9 +7,7 @@ import { experimentFolderAt } from "../experiments/read.ts";
 import { isExperiment, openPlan } from "../plan/load.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
 import { uploadStoredReport } from "../sinks/stored_report.ts";
-import { readReport } from "../store/read.ts";
 import { rebuildReport } from "../store/rebuild.ts";
-import { renderComparison } from "../terminal/comparison.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
 import { printUploads } from "./console.ts";
@@ -20,11 +18,6 @@ import type { Subcommand } from "./subcommand.ts";
 
 function pathsOf({ args }: Command): string[] {
   return args.map((path) => absolutePath(path, userDirectory()));
-}
-
-function parsePercent(text: string): number {
-  if (/^\d*\.?\d+%?$/.test(text)) return parseFloat(text);
-  throw new InvalidArgumentError("Give a percentage, such as 5.");
 }
 
 async function planIn(file: string): Promise<Plan> {
@@ -49,33 +42,6 @@ export const reportCommand: Subcommand = {
         : `Wrote ${counted(files.length, "file")} in ${printable(folder!)}`,
     );
     return EXIT.ok;
-  },
-};
-
-export const compareCommand: Subcommand = {
-  name: "compare",
-  description: "show how run B differs from run A, and whether that is beyond sampling noise",
-  declare: (command) =>
-    command
-      .argument("<DIR_A>", "the baseline")
-      .argument("<DIR_B>", "the run to judge")
-      .option("--max-regression <PERCENT>", "exit 3 if a metric got worse by more", parsePercent)
-      .option("--json", "print JSON"),
-
-  async act(command: Command): Promise<number> {
-    const [a, b] = await Promise.all(pathsOf(command).map(readReport));
-    const { maxRegression, json } = command.opts<{ maxRegression?: number; json?: boolean }>();
-    // Deno would read the statistics library at every start if the path were a literal.
-    const { compareReports }: typeof import("../compare/compare.ts") = await import(
-      import.meta.resolve("../compare/compare.ts")
-    );
-    const comparison = compareReports(a!, b!, { maxRegression });
-    console.log(
-      json
-        ? JSON.stringify(comparison, null, 2)
-        : renderComparison(comparison, screenOf(process.stdout)),
-    );
-    return comparison.exit_code;
   },
 };
 

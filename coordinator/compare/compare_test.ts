@@ -1,58 +1,17 @@
 import assert from "node:assert/strict";
-import { Random } from "../../shared/load/random.ts";
-import { Tally, widen } from "../../shared/metrics/tally.ts";
+import type { Random } from "../../shared/load/random.ts";
+import {
+  alone,
+  compareReports,
+  independentRun,
+  queuedRun,
+} from "../../tests/support/compared_runs.ts";
 import { type SampleOptions, sampleRun } from "../../tests/support/sample_run.ts";
 import { buildReport } from "../judge/build_report.ts";
 import type { Search } from "../results/answers/schema.ts";
-import { compareReports, type Comparison } from "./compare.ts";
-import { normalQuantile, studentQuantile } from "./confidence.ts";
-
-const template = sampleRun({ stages: 1, duration: 1 });
-const [RATE, SECONDS, SLOTS, TOKENS] = [20, 60, 8, 16];
-
-/** Poisson arrivals at a server with a queue, so that neighbouring requests are slow together. */
-function queuedRun(seed: number, utilisation: number) {
-  const random = new Random(seed);
-  const tally = new Tally();
-  const free = new Array<number>(SLOTS).fill(0);
-  const ended: { ttft: number; latency: number }[][] = [];
-  const arrivals = Array.from({ length: RATE * SECONDS }, () => random.uniform() * SECONDS);
-  for (const start of arrivals.sort((a, b) => a - b)) {
-    // One speed for all of a request's tokens: its gaps are as dependent as they can be.
-    const gap = utilisation * SLOTS / RATE / TOKENS * Math.exp(0.3 * random.normal() - 0.045);
-    const slot = free.indexOf(Math.min(...free));
-    const ttft = Math.max(0, free[slot]! - start) + gap;
-    const latency = ttft + gap * (TOKENS - 1);
-    free[slot] = start + latency;
-    tally.histograms.ttft.record(ttft * 1e9);
-    tally.histograms.tpot.record(gap * 1e9);
-    tally.histograms.chunk_gap.record(gap * 1e9, TOKENS - 1);
-    tally.histograms.request_latency.record(latency * 1e9);
-    tally.histograms.output_tokens.record(TOKENS);
-    widen(tally.spans.starts, start * 1000, start * 1000);
-    widen(tally.spans.requests, start * 1000, (start + latency) * 1000);
-    (ended[Math.floor(start + latency)] ??= []).push({ ttft, latency });
-  }
-  const timeline = Array.from(ended, (requests = [], time) => {
-    const at = (key: "ttft" | "latency", share: number) =>
-      requests.map((one) => one[key]).sort((a, b) => a - b)[Math.floor(requests.length * share)] ??
-        null;
-    return {
-      ...template.timeline[0]!,
-      time,
-      succeeded: requests.length,
-      output_tokens: requests.length * TOKENS,
-      ttft_p50: at("ttft", 0.5),
-      ttft_p99: at("ttft", 0.99),
-      request_latency_p50: at("latency", 0.5),
-      request_latency_p99: at("latency", 0.99),
-    };
-  });
-  const stage = template.stages[0]!;
-  const requests = { ...stage.requests, planned: arrivals.length, succeeded: arrivals.length };
-  const stages = [{ ...stage, requests, tally, regions: new Map() }];
-  return buildReport({ ...template, stages, timeline, agents: [] });
-}
+import type { Comparison } from "./compare.ts";
+import { normalQuantile, studentQuantile } from "./quantiles.ts";
+import { outcomeOf } from "./words.ts";
 
 function sample(options: SampleOptions, search: Search | null = null) {
   return buildReport({ ...sampleRun({ stages: 1, ...options }), search });
@@ -80,15 +39,95 @@ Deno.test("runs of one unchanged server differ in at most 5% of comparisons", ()
   }
 });
 
+const usual = (random: Random) => 0.05 * Math.exp(0.5 * random.normal());
+
+Deno.test("of 200 pairs at 1,000 requests, at most 5% of equal ones are flagged, and 90% of those 20% slower", () => {
+  let [alarms, caught] = [0, 0];
+  for (let pair = 0; pair < 200; pair++) {
+    const [a, same] = [0, 1].map((side) => independentRun(3 * pair + side, 1000, usual));
+    const slower = independentRun(3 * pair + 2, 1000, (random) => 1.2 * usual(random));
+    if (found(compareReports(a!, same!), "better", "worse").length > 0) alarms++;
+    if (compareReports(a!, slower, "10").exit_code === 3) caught++;
+  }
+  assert.ok(alarms <= 10 && caught >= 180, `${alarms} false alarms, ${caught} caught`);
+});
+
+const tight = (random: Random) => 0.05 * (1 + 0.1 * random.uniform());
+
+Deno.test("a p99 that rises tenfold in 200 requests is a regression, however few are slow", () => {
+  // From every fiftieth request to every fifth, and then ten in a row.
+  for (const [every, inRow] of [[50, 1], [33, 1], [20, 1], [5, 1], [200, 10]] as const) {
+    const spiked = (random: Random, index: number) =>
+      tight(random) * ((index + 100) % every < inRow ? 10 : 1);
+    const comparison = compareReports(
+      independentRun(1, 200, tight),
+      independentRun(2, 200, spiked),
+      "100",
+    );
+    const p99 = comparison.stages[0]!.metrics.find(({ metric }) => metric === "ttft.p99")!;
+    assert.deepEqual([p99.regression, comparison.exit_code], [true, 3], `every ${every}`);
+  }
+});
+
+Deno.test("a server that has always had rare spikes is seldom blamed for them", () => {
+  // About two spikes a run is the rate at which A most often has none and B has three.
+  const spiky = (random: Random) => tight(random) * (random.uniform() < 0.009 ? 10 : 1);
+  let alarms = 0;
+  for (let pair = 0; pair < 200; pair++) {
+    const [a, b] = [0, 1].map((side) => independentRun(2 * pair + side, 200, spiky));
+    if (compareReports(a!, b!, "100").exit_code === 3) alarms++;
+  }
+  // The chance is 4.5%, and 15 of 200 is two standard deviations over that.
+  assert.ok(alarms <= 15, `${alarms} false alarms`);
+});
+
+Deno.test("it passes only where a regression is ruled out", () => {
+  const outcome = (count: number, ...limits: string[]) => {
+    const [a, b] = [1, 2].map((seed) => independentRun(seed, count, tight));
+    return outcomeOf(alone(compareReports(a!, b!, ...limits)));
+  };
+  assert.equal(outcome(2000, "30").word, "PASSED");
+  assert.equal(outcome(50, "ttft.p50=30").word, "PASSED");
+  assert.equal(outcome(50, "30").word, "UNPROVEN");
+  assert.match(outcome(50, "ttft=30").sentence, /cannot tell for ttft\.p99\./);
+  assert.match(outcome(2000, "inputs_per_sec=5").sentence, /figure_unmeasured/);
+});
+
+Deno.test("a figure's own limit outranks its metric's and the plain one", () => {
+  const [a, b] = [independentRun(1, 2000, tight), independentRun(2, 2000, (it) => 1.2 * tight(it))];
+  const failed = (...limits: string[]) =>
+    compareReports(a, b, ...limits).stages[0]!.metrics.filter((one) => one.regression)
+      .map(({ metric }) => metric);
+  assert.deepEqual(failed("TTFT.p99=10%", "50"), ["ttft.p99"]);
+  assert.deepEqual(failed("ttft.mean=50", "ttft=10"), ["ttft.p50", "ttft.p99"]);
+  assert.deepEqual(failed("ttft.p90=10"), ["ttft.p90"]);
+  assert.deepEqual(failed("ttft=50", "10"), []);
+  assert.throws(() => failed("ttfb.p99=10"), /Did you mean ttft\.p99/);
+  for (const bad of ["ttft.p99", "ttft.p99=", "-5", "1,5"]) {
+    assert.throws(() => failed(bad), /Give a percentage/);
+  }
+});
+
+Deno.test("repeats show what varies from run to run, which one pair takes for a change", () => {
+  const runs = (...speeds: number[]) =>
+    speeds.map((speed) => independentRun(speed * 1000, 500, (random) => speed * tight(random)));
+  const [before, after] = [runs(0.9, 1.0, 1.12), runs(1.1, 0.93, 1.04)];
+  assert.equal(compareReports(before[0]!, after[0]!, "10").exit_code, 3);
+  assert.deepEqual(found(compareReports(before, after, "10"), "better", "worse"), []);
+  const slower = compareReports(runs(0.99, 1.0, 1.01), runs(1.19, 1.2, 1.21), "10");
+  const median = slower.stages[0]!.metrics.find(({ metric }) => metric === "ttft.p50")!;
+  assert.ok(median.regression && Math.abs(median.change! - 0.2) < 0.01, JSON.stringify(median));
+});
+
 Deno.test("a server 15% slower is caught, and fails only past the limit", () => {
   const [a, b] = [queuedRun(1, 0.3), queuedRun(2, 0.345)];
   assert.ok(found(compareReports(a, b), "worse").includes("tpot.mean"));
   assert.ok(found(compareReports(b, a), "better").includes("tpot.mean"));
   assert.equal(compareReports(a, b).exit_code, 0);
-  assert.equal(compareReports(a, b, { maxRegression: 10 }).exit_code, 3);
-  assert.equal(compareReports(a, b, { maxRegression: 25 }).exit_code, 0);
-  assert.equal(compareReports(b, a, { maxRegression: 0 }).exit_code, 0);
-  assert.throws(() => compareReports(a, b, { maxRegression: NaN }), /--max-regression/);
+  assert.equal(compareReports(a, b, "10").exit_code, 3);
+  assert.equal(compareReports(a, b, "25").exit_code, 0);
+  assert.equal(compareReports(b, a, "0").exit_code, 0);
+  assert.throws(() => compareReports(a, b, "NaN"), /--max-regression/);
 });
 
 Deno.test("a growing backlog does not hide a loss of capacity", () => {
@@ -97,7 +136,7 @@ Deno.test("a growing backlog does not hide a loss of capacity", () => {
 });
 
 Deno.test("errors where there were none are a regression", () => {
-  const comparison = compareReports(sample({}), sample({ errors: 1 }), { maxRegression: 500 });
+  const comparison = compareReports(sample({}), sample({ errors: 1 }), "500");
   assert.equal(comparison.exit_code, 3);
   assert.ok(found(comparison, "unknown").includes("ttft.p50"));
 });
@@ -108,17 +147,29 @@ Deno.test("what else differs is named, and a new seed is not", () => {
   const { warnings } = compareReports(sample({}), { ...other, tokenizer: null });
   assert.deepEqual(warnings.map((warning) => warning.code), [
     "run_incomplete",
+    "stages_unmatched",
     "plans_differ",
     "tokenizers_differ",
     "prompt_lengths_differ",
-    "stages_unmatched",
   ]);
+});
+
+Deno.test("another server version or cache hit rate is named", () => {
+  const [a, b] = [["0.10.2", 0.01], ["0.11.0", 0.86]].map(([version, rate]) => {
+    const report = sample({});
+    report.servers[0]!.version = version as string;
+    report.summary.cache_hit_rate = rate as number;
+    return report;
+  });
+  const said = compareReports(a!, b!).warnings.map(({ message }) => message).join("\n");
+  assert.match(said, /0\.10\.2 in A.*0\.11\.0 in B/);
+  assert.match(said, /hit rate is 1% in A, and 86% in B/);
 });
 
 Deno.test("searches differ when their brackets do not overlap", () => {
   const search = (rate: number, failed_rate: number) =>
     sample({ rate, duration: 1 }, { rate, failed_rate, ended_by: "tolerance" });
   assert.equal(compareReports(search(100, 105), search(98, 102)).search?.finding, "noise");
-  const fallen = compareReports(search(100, 105), search(80, 84), { maxRegression: 10 });
+  const fallen = compareReports(search(100, 105), search(80, 84), "10");
   assert.deepEqual([fallen.search?.change, fallen.stages, fallen.exit_code], [-0.2, [], 3]);
 });

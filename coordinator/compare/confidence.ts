@@ -1,71 +1,40 @@
-import jStat from "jstat";
+// Confidence intervals for the figures of a stage or a part of it. docs/compare.md gives the method.
+import { entryOf } from "../../shared/collections.ts";
 import type { Histogram } from "../../shared/metrics/histogram.ts";
 import { histogramOf, scaleOf } from "../report/distribution.ts";
-import type { MetricName, ReportResults } from "../report/results_schema.ts";
-import type { Report, ReportStage } from "../report/schema.ts";
+import type { DistributionSummary, MetricName, ReportResults } from "../report/results_schema.ts";
+import { Batches, type Stretch } from "./batches.ts";
+import { studentQuantile } from "./quantiles.ts";
 
-// Confidence intervals for the figures of a stage or a region. docs/reports.md gives the method.
+/** What a percentile was taken from. */
+export interface Samples {
+  readonly histogram: Histogram;
+  /** How many of the histogram's units make a second. */
+  readonly scale: number;
+  /** How many requests they stand for, and how many independent ones would tell as much. */
+  readonly requests: number;
+  readonly independent: number;
+}
 
 export interface Estimate {
   readonly value: number;
   /** How far the true value may lie under and over it; infinite with too few samples. */
   readonly below: number;
   readonly above: number;
+  /** Only of a percentile in the tail. */
+  readonly samples?: Samples;
 }
 
-/** One or more stages of a run, in the whole fleet or in one region. */
-export interface Slice {
-  readonly report: Report;
-  readonly stages: readonly ReportStage[];
-  readonly region?: string;
+export interface Slice extends Stretch {
   readonly results: ReportResults;
 }
 
-type Point = Report["timeline"][number];
+type Series = "ttft" | "request_latency";
+type Stat = Exclude<keyof DistributionSummary, "count" | "min" | "max">;
 
-const NOTHING_ENDED = {
-  succeeded: 0,
-  failed: 0,
-  output_tokens: 0,
-  inputs: 0,
-  ttft_p50: null,
-  ttft_p99: null,
-  request_latency_p50: null,
-  request_latency_p99: null,
-};
-
-/** Null where a point says nothing of the quantity. */
-type Reading = (point: Point) => number | null;
-
-const BATCHES = 10;
-const MIN_BATCHES = 5;
 const MIN_SAMPLES = 5;
-/** Von Neumann's ratio, which is about 2 for independent values. */
-const WANDERING = 0.8;
 const HISTOGRAM_RESOLUTION = 0.001;
-
-/** The normal deviate with `tail` above it. */
-export function normalQuantile(tail: number): number {
-  return -jStat.normal.inv(tail, 0, 1);
-}
-
-/** Student's t at the same tail as the normal deviate `z`. */
-export function studentQuantile(z: number, freedom: number): number {
-  return jStat.studentt.inv(jStat.normal.cdf(z, 0, 1), freedom);
-}
-
-/**
- * The standard error of a series' mean. A series that moves in small steps, as a backlog does, is
- * taken as a random walk: its trend would repeat in another run, but its steps' luck adds up.
- */
-function standardErrorOf(series: readonly number[]): number {
-  const steps = series.slice(1).map((value, at) => value - series[at]!);
-  const scatter = jStat.variance(series, true);
-  const wanders = jStat.sumsqrd(steps) / steps.length < WANDERING * scatter;
-  // Averaging a walk within batches hides a third of its steps' variance, hence 2 for the usual 3.
-  const walk = jStat.variance(steps, true) * series.length / 2;
-  return Math.sqrt(wanders ? walk : scatter / series.length);
-}
+const TAIL_FROM = 90;
 
 function varianceOf(histogram: Histogram): number {
   const mean = histogram.sum / histogram.count;
@@ -74,142 +43,147 @@ function varianceOf(histogram: Histogram): number {
   return squares / Math.max(1, histogram.count - 1);
 }
 
+/** The square of the coefficient of variation. */
+function unevennessOf(histogram: Histogram | null): number {
+  return histogram?.sum ? varianceOf(histogram) / (histogram.sum / histogram.count) ** 2 : 0;
+}
+
+function meanMargin(histogram: Histogram, samples: number, z: number): number {
+  if (samples < MIN_SAMPLES) return Infinity;
+  return studentQuantile(z, samples - 1) * Math.sqrt(varianceOf(histogram) / samples);
+}
+
+/** From the ranks between which the true percentile lies, whatever the distribution's shape. */
+function percentileMargins(
+  histogram: Histogram,
+  samples: number,
+  percent: number,
+  z: number,
+): [number, number] {
+  const reach = z * Math.sqrt(percent * (100 - percent) / samples) + 50 / samples;
+  const bounds = [Math.max(0, percent - reach), percent, Math.min(100, percent + reach)];
+  const [low, value, high] = histogram.percentiles(bounds) as [number, number, number];
+  return [
+    percent < reach ? Infinity : value - low,
+    percent + reach > 100 ? Infinity : high - value,
+  ];
+}
+
 /** Whether two figures differ by more than their intervals, combined, allow. */
 export function differ(a: Estimate, b: Estimate): boolean {
   const [low, high] = a.value <= b.value ? [a, b] : [b, a];
   return high.value - low.value > Math.hypot(low.above, high.below);
 }
 
-/** A region's part of a point. An older report has only the whole fleet's, which stands in for it. */
-function pointIn(point: Point, region: string | undefined): Point {
-  const { regions } = point as { regions?: Record<string, object> };
-  if (region === undefined || regions === undefined) return point;
-  return { ...point, ...Object.hasOwn(regions, region) ? regions[region] : NOTHING_ENDED };
-}
-
-/** The first replies have yet to end, and the last have no new company. */
-function isSteady({ time, seconds }: Point, stage: ReportStage): boolean {
-  const from = stage.start + (stage.request_latency?.p50 ?? 0);
-  return time >= from && time + seconds / 2 <= (stage.spans.starts?.last ?? from);
-}
-
+/** Its intervals reach `z` standard errors to each side. */
 export class Noise {
   readonly results: ReportResults;
-  readonly #points: readonly Point[];
-  readonly #z: number;
-  /** How much later than usual the stages' last requests may have ended, by luck. */
-  readonly #endingLuck: number;
+  readonly #batches: Batches;
+  readonly #histograms = new Map<MetricName, Histogram | null>();
 
-  /** The intervals reach `z` standard errors to each side. */
-  constructor({ report, stages, region, results }: Slice, z: number) {
-    this.results = results;
-    this.#z = z;
-    const byIndex = new Map(stages.map((stage) => [stage.index, stage]));
-    const points = report.timeline.filter((point) => byIndex.has(point.stage))
-      .map((point) => pointIn(point, region));
-    this.#points = points.filter((point) => isSteady(point, byIndex.get(point.stage)!));
-    const spreads = points.map((point) =>
-      (point.request_latency_p99 ?? 0) - (point.request_latency_p50 ?? 0)
-    );
-    const latency = results.request_latency;
-    const luck = points.length >= MIN_BATCHES
-      ? spreads.reduce((most, spread) => Math.max(most, spread))
-      : latency === null
-      ? 0
-      : latency.max - latency.min;
-    this.#endingLuck = luck * Math.sqrt(stages.length);
+  constructor(slice: Slice) {
+    this.results = slice.results;
+    this.#batches = new Batches(slice, slice.results.request_latency);
   }
 
-  /** Batch means: requests that queue together are slow together, which sample counts hide. */
-  #drift(read: Reading): { margin: number; relative: number } | null {
-    const values = this.#points.flatMap((point) => read(point) ?? []);
-    const count = Math.min(BATCHES, values.length);
-    if (count < MIN_BATCHES) return null;
-    const edge = (batch: number): number => Math.floor(batch * values.length / count);
-    const means = Array.from(
-      { length: count },
-      (_, at) => jStat.mean(values.slice(edge(at), edge(at + 1))),
-    );
-    const mean = jStat.mean(means);
-    const margin = studentQuantile(this.#z, count - 2) * standardErrorOf(means);
-    return { margin, relative: mean > 0 ? margin / mean : 0 };
+  #histogramOf(metric: MetricName): Histogram | null {
+    if (this.results.histograms[metric] === undefined && this.#batches.isOfPart) return null;
+    return entryOf(this.#histograms, metric, () => histogramOf(this.results, metric));
   }
 
   /** The gaps of one request rise and fall together, so it counts once, and long ones weigh more. */
-  #independentSamples(metric: MetricName, histogram: Histogram): number {
-    const outputs = metric === "chunk_gap" ? histogramOf(this.results, "output_tokens") : null;
-    if (outputs === null) return histogram.count;
-    const unevenness = varianceOf(outputs) / (outputs.sum / outputs.count) ** 2;
-    return Math.min(histogram.count, outputs.count / (1 + unevenness));
+  #independentSamples(metric: MetricName, { count }: Histogram): number {
+    const outputs = metric === "chunk_gap" ? this.#histogramOf("output_tokens") : null;
+    return outputs === null ? count : Math.min(count, outputs.count / (1 + unevennessOf(outputs)));
   }
 
   /** How many requests tell as much as one independent one: a tail may be a single bad spell. */
-  #clumping(series: "ttft" | "request_latency"): number {
-    const histogram = histogramOf(this.results, series);
-    const drift = this.#drift((point) => point[`${series}_p50`]);
+  #clumping(series: Series, z: number): number {
+    const histogram = this.#histogramOf(series);
+    const drift = this.#drift(series, "p50", z);
     if (histogram === null || drift === null) return 1;
-    const [ifIndependent] = this.#meanMargins(histogram, histogram.count);
+    const ifIndependent = meanMargin(histogram, histogram.count, z);
     if (ifIndependent === 0) return 1;
-    return Math.max(1, (drift.margin * scaleOf(series) / ifIndependent) ** 2);
+    return Math.max(
+      1,
+      (this.#meanOverMedian(series) * drift.margin * scaleOf(series) / ifIndependent) ** 2,
+    );
   }
 
-  #meanMargins(histogram: Histogram, samples: number): [number, number] {
-    if (samples < MIN_SAMPLES) return [Infinity, Infinity];
-    const error = Math.sqrt(varianceOf(histogram) / samples);
-    const margin = studentQuantile(this.#z, samples - 1) * error;
-    return [margin, margin];
+  #spells(series: Series): number {
+    const histogram = this.#histogramOf(series);
+    return histogram === null ? 1 : this.#batches.spells(
+      (point) => point[`${series}_p99`],
+      (percent) => histogram.percentile(percent)! / scaleOf(series),
+    );
   }
 
-  /** From the ranks between which the true percentile lies, whatever the distribution's shape. */
-  #percentileMargins(histogram: Histogram, samples: number, percent: number): [number, number] {
-    const reach = this.#z * Math.sqrt(percent * (100 - percent) / samples) + 50 / samples;
-    const bounds = [Math.max(0, percent - reach), percent, Math.min(100, percent + reach)];
-    const [low, value, high] = histogram.percentiles(bounds) as [number, number, number];
-    return [
-      percent < reach ? Infinity : value - low,
-      percent + reach > 100 ? Infinity : high - value,
-    ];
+  #drift(series: Series, stat: "p50" | "p99", z: number): ReturnType<Batches["drift"]> {
+    return this.#batches.drift((point) => point[`${series}_${stat}`], z);
   }
 
-  latency(metric: MetricName, stat: "mean" | "p50" | "p99"): Estimate | null {
-    const histogram = histogramOf(this.results, metric);
+  /** The timeline holds medians. Where a mean is the surer of the two, it drifts that much less. */
+  #meanOverMedian(series: Series): number {
+    const histogram = this.#histogramOf(series);
+    if (histogram === null) return 1;
+    const [low, median, high] = histogram.percentiles([40, 50, 60]) as [number, number, number];
+    // A median's standard error is half the inverse of the density there, over the count's root.
+    const ofMedian = (high - low) / 0.2 / 2 / median;
+    return Math.min(1, Math.sqrt(unevennessOf(histogram)) / ofMedian) || 1;
+  }
+
+  latency(metric: MetricName, stat: Stat, z: number): Estimate | null {
+    const histogram = this.#histogramOf(metric);
     if (histogram === null) return null;
     const value = this.results[metric]![stat];
-    const samples = this.#independentSamples(metric, histogram);
+    const count = this.#independentSamples(metric, histogram);
     const series = metric === "ttft" ? "ttft" : "request_latency";
-    const [below, above] = stat === "mean"
-      ? this.#meanMargins(histogram, samples)
-      : this.#percentileMargins(histogram, samples / this.#clumping(series), Number(stat.slice(1)));
-    const drift = this.#drift((point) => point[`${series}_${stat === "p99" ? "p99" : "p50"}`]);
-    const least = value * Math.max(HISTOGRAM_RESOLUTION, drift?.relative ?? 0);
+    const percent = Number(stat.slice(1));
+    const isTail = percent >= TAIL_FROM;
+    const spells = isTail || stat === "mean" ? this.#spells(series) : 1;
+    const independent = count / Math.max(spells, this.#clumping(series, z));
+    const [below, above = below] = stat === "mean"
+      ? [meanMargin(histogram, count / spells, z)]
+      : percentileMargins(histogram, independent, percent, z);
+    const drift = this.#drift(series, isTail ? "p99" : "p50", z);
+    const edge = stat === "mean" ? this.#meanOverMedian(series) : 1;
+    const least = value * Math.max(HISTOGRAM_RESOLUTION, edge * (drift?.relative ?? 0));
     const scale = scaleOf(metric);
-    return { value, below: Math.max(least, below / scale), above: Math.max(least, above / scale) };
+    return {
+      value,
+      below: Math.max(least, below / scale),
+      above: Math.max(least, above / scale),
+      ...isTail && { samples: { histogram, scale, requests: count, independent } },
+    };
   }
 
   throughput(
     value: number | null,
     counted: "succeeded" | "output_tokens" | "inputs",
+    z: number,
   ): Estimate | null {
     const { requests, seconds } = this.results;
     if (value === null || seconds === null) return null;
-    const outputs = counted === "output_tokens" ? histogramOf(this.results, counted) : null;
-    const sizes = outputs?.sum ? varianceOf(outputs) / (outputs.sum / outputs.count) ** 2 : 0;
-    const flow = this.#drift((point) => (point[counted] ?? 0) / point.seconds)?.relative ??
-      this.#z * Math.sqrt((1 + sizes) / Math.max(1, requests.succeeded));
-    const margin = value * Math.hypot(flow, this.#endingLuck / seconds, HISTOGRAM_RESOLUTION);
+    const sizes = counted === "output_tokens" ? unevennessOf(this.#histogramOf(counted)) : 0;
+    const flow = this.#batches.drift(
+      (point) => (point[counted] ?? 0) / point.seconds,
+      z,
+    )?.relative ?? z * Math.sqrt((1 + sizes) / Math.max(1, requests.succeeded));
+    const luck = this.#batches.endingLuck / seconds;
+    const margin = value * Math.hypot(flow, luck, HISTOGRAM_RESOLUTION);
     return { value, below: margin, above: margin };
   }
 
   /** Wilson's interval, for a share of `trials` requests. */
-  share(value: number | null, trials: number): Estimate | null {
+  share(value: number | null, trials: number, z: number): Estimate | null {
     if (value === null) return null;
-    const pull = this.#z ** 2 / trials;
+    const pull = z ** 2 / trials;
     const centre = (value + pull / 2) / (1 + pull);
     const reach = Math.sqrt(pull * value * (1 - value) + pull ** 2 / 4) / (1 + pull);
-    const bursts =
-      this.#drift(({ failed, succeeded }) =>
-        failed + succeeded > 0 ? failed / (failed + succeeded) : null
-      )?.margin ?? 0;
+    const bursts = this.#batches.drift(
+      ({ failed, succeeded }) => failed + succeeded > 0 ? failed / (failed + succeeded) : null,
+      z,
+    )?.margin ?? 0;
     return {
       value,
       below: Math.max(bursts, value - centre + reach),

@@ -1,13 +1,27 @@
 import { isMap } from "../../shared/collections.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
+import { type Plan, planSchema } from "../../shared/plan/schema.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { formatNumber, formatStages } from "../report/numbers.ts";
+import { formatNames, formatNumber, formatShare, formatStages } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
 
 const LENGTH_TOLERANCE = 0.02;
+const HIT_RATE_TOLERANCE = 0.03;
 const MAX_KEYS_NAMED = 6;
 
 /** The parts of a plan that shape the load. Two runs are expected to differ in seed and address. */
-function workloadOf({ plan }: Report): unknown {
+function workloadOf(report: Report): unknown {
+  // Parsing again gives an older plan the defaults of keys that came after it.
+  const plan = planSchema.safeParse(report.plan).data ?? report.plan;
+  if (!plan.workloads) return shapingOf(plan);
+  const named = plan.workloads.map((
+    { name, share },
+    at,
+  ) => [name, { share, ...shapingOf(workloadsOf(plan)[at]!.plan), load: undefined }]);
+  return { workloads: Object.fromEntries(named), load: shapingOf(plan).load };
+}
+
+function shapingOf(plan: Plan): Record<string, unknown> {
   const { ignore_eos, extra_body, max_model_len } = plan.server;
   return {
     server: { ignore_eos, extra_body, max_model_len },
@@ -55,28 +69,64 @@ function lengths(a: Report, b: Report, of: "prompt" | "output"): Warning[] {
   return [{ code: `${of}_lengths_differ`, message }];
 }
 
-function doubts(report: Report, name: string): Warning[] {
+function inEach(what: string, first: string, second: string): string {
+  return `${what} ${first} in A, and ${second} in B.`;
+}
+
+/** A report that is older than `version` cannot tell of it. */
+function servers(a: Report, b: Report): Warning[] {
+  const hasVersions = [a, b].every((report) => report.servers.every(({ version }) => version));
+  const [first, second] = [a, b].map((report) => {
+    const names = report.servers.map(({ dialect, version, model }) =>
+      `${model} on ${dialect}${hasVersions ? ` ${version}` : ""}`
+    );
+    return formatNames([...new Set(names)].sort());
+  });
+  if (first === second || !first || !second) return [];
+  return [{ code: "servers_differ", message: inEach("The server is", first, second) }];
+}
+
+function hitRateOf({ summary: { cache_hit_rate, tokens } }: Report): number | null {
+  if (cache_hit_rate !== undefined) return cache_hit_rate;
+  return tokens.cached === null || tokens.input === 0 ? null : tokens.cached / tokens.input;
+}
+
+/** Some servers report cached tokens only when there are any. */
+function hitRates(a: Report, b: Report): Warning[] {
+  const rates = [hitRateOf(a), hitRateOf(b)];
+  if (Math.abs((rates[0] ?? 0) - (rates[1] ?? 0)) <= HIT_RATE_TOLERANCE) return [];
+  const [first, second] = rates.map((rate) => rate === null ? "not reported" : formatShare(rate));
+  const message = inEach("The cache hit rate is", first!, second!);
+  return [{ code: "cache_hit_rates_differ", message }];
+}
+
+/** What keeps a setup's figures from being the server's own, or whole. */
+export function doubtsAbout(runs: readonly Report[], side: string): Warning[] {
+  const name = runs.length > 1 ? `A run of ${side}` : `Run ${side}`;
   const warnings: Warning[] = [];
-  if (report.status !== "complete") {
-    const message = `Run ${name} is ${report.status}. ${report.verdict}`;
-    warnings.push({ code: "run_incomplete", message });
+  const cut = runs.find(({ status }) => status !== "complete");
+  if (cut) {
+    warnings.push({ code: "run_incomplete", message: `${name} is ${cut.status}. ${cut.verdict}` });
   }
-  const limited = report.stages.filter((stage) => stage.client_limited && !stage.warmup);
-  if (limited.length > 0) {
-    const message = `Run ${name} was client-limited in ${formatStages(limited)}.`;
+  const limited = runs.map(({ stages }) =>
+    stages.filter((one) => one.client_limited && !one.warmup)
+  )
+    .find((stages) => stages.length > 0);
+  if (limited) {
+    const message = `${name} was client-limited in ${formatStages(limited)}.`;
     warnings.push({ code: "client_limited", message });
   }
   return warnings;
 }
 
-/** What, apart from the server, could explain a change between two runs. */
+/** What else could explain a change between two runs. */
 export function differencesBetween(a: Report, b: Report): Warning[] {
   return [
-    ...doubts(a, "A"),
-    ...doubts(b, "B"),
     ...plans(a, b),
+    ...servers(a, b),
     ...tokenizers(a, b),
     ...lengths(a, b, "prompt"),
     ...lengths(a, b, "output"),
+    ...hitRates(a, b),
   ];
 }

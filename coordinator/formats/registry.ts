@@ -8,6 +8,7 @@ import { reportPage } from "./report_page.ts";
 import { sessionFiles } from "./session_files.ts";
 import { stageRowsFile } from "./stage_rows.ts";
 import { summaryCsv } from "./summary_csv.ts";
+import { summaryMarkdown } from "./summary_markdown.ts";
 
 function configFile({ plan }: Report): ReportFile[] {
   return [{
@@ -23,11 +24,12 @@ export const DERIVED_FILES: readonly ((report: Report) => ReportFile[] | Promise
     sessionFiles,
     configFile,
     summaryCsv,
+    summaryMarkdown,
     prometheusFiles,
     stageRowsFile,
     reportPage,
   ];
 
-/** Matches the name of any of them, so that a run never replaces a file it did not write. */
+/** Matches the name of any of them but summary.md, so that a run never replaces a file it did not write. */
 export const DERIVED_NAME =
   /^(config\.yaml|(summary|by_turn|by_input_tokens)\.csv|report\.html|stages\.jsonl|(summary|stage_\d+|adapter_.*)_(lifecycle|session_lifecycle|prometheus)_metrics\.json)$/;

@@ -94,5 +94,5 @@ Deno.test("every derived file is one that a new run refuses to replace", async (
   const report = buildReport(run({ adapters: ["sql"] }));
   const files = (await Promise.all(DERIVED_FILES.map((derive) => derive(report)))).flat();
   assert.ok(files.length >= 6);
-  for (const { name } of files) assert.match(name, DERIVED_NAME);
+  for (const { name } of files) assert.ok(name === "summary.md" || DERIVED_NAME.test(name), name);
 });

@@ -244,6 +244,7 @@ function serverOf(
     regions: [...regions.home],
     preflight: info.preflight,
     dialect: info.dialect,
+    version: info.version ?? null,
     model: info.model,
     context_limit: info.contextLimit,
     prompt_limit: info.promptLimit,

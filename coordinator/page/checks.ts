@@ -17,7 +17,7 @@ const SIGNS: Record<Tone, [sign: string, meaning: string]> = {
 };
 const MAX_MESSAGE_LENGTH = 1000;
 
-function checkList(title: string, findings: readonly Finding[]): Markup | null {
+export function checkList(title: string, findings: readonly Finding[]): Markup | null {
   if (findings.length === 0) return null;
   const items = findings.map(({ tone, subject, text }) => {
     const [sign, meaning] = SIGNS[tone];

@@ -93,19 +93,29 @@ function spread<Item>(items: readonly Item[], count: number): readonly Item[] {
   return Array.from({ length: count }, (_, at) => items[Math.round(at * step)]!);
 }
 
-export function percentileCharts(report: Report): Chart[] {
-  const stages = spread(measuredStages(report), MAX_CURVES);
+type Curve = Pick<Line, "label" | "color"> & { readonly results: ReportStage };
+
+/** A chart of these curves for each latency that any of them has. */
+export function curveCharts(id: string, curves: readonly Curve[]): Chart[] {
   return LATENCIES.map(([metric, title]): Chart => ({
-    id: `percentiles-${metric}`,
+    id: `${id}-${metric}`,
     title,
     axis: "percentile",
     unit: "seconds",
     x: PERCENTS.map((percent) => Math.log10(100 / (100 - percent))),
     names: PERCENTS.map((percent) => percent === 0 ? "min" : `p${percent}`),
-    lines: stages.map((stage, at) => ({
+    lines: curves.map(({ results, ...line }) => ({ ...line, values: curveOf(results, metric) })),
+  })).filter(hasData);
+}
+
+export function percentileCharts(report: Report): Chart[] {
+  const stages = spread(measuredStages(report), MAX_CURVES);
+  return curveCharts(
+    "percentiles",
+    stages.map((stage, at) => ({
       label: `${stage.index}: ${formatShape(stage.shape)}`,
       color: at / Math.max(1, stages.length - 1),
-      values: curveOf(stage, metric),
+      results: stage,
     })),
-  })).filter(hasData);
+  );
 }

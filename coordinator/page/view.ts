@@ -79,7 +79,11 @@ function factsOf(report: Report, seconds: number): Content[] {
   ];
 }
 
-function chartSection(title: string, explanation: string, charts: readonly Chart[]): Content {
+export function chartSection(
+  title: string,
+  explanation: string,
+  charts: readonly Chart[],
+): Content {
   if (charts.length === 0) return null;
   const figures = charts.map(({ id, title: name, axis }) =>
     markup`<figure class="card"><figcaption>${name}</figcaption>

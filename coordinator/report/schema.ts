@@ -246,6 +246,8 @@ const runSchema = z.object({
     regions: z.array(z.string()).optional(),
     preflight: preflightSchema.optional(),
     dialect: z.string(),
+    /** As the server tells it; null if it does not. */
+    version: z.string().nullish(),
     model: z.string(),
     context_limit: count.nullable(),
     prompt_limit: count.nullable(),

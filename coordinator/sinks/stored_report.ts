@@ -1,15 +1,16 @@
 import { readdir } from "node:fs/promises";
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { InputError } from "../../shared/errors.ts";
 import { withoutNulls } from "../../shared/plan/values/fields.ts";
 import { storageSection } from "../../shared/plan/result_sections.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
-import { changesOf } from "../formats/report_file.ts";
 import { LOG_NAMES } from "../formats/record_log.ts";
+import { changesOf, SUMMARY_NAME } from "../formats/report_file.ts";
 import { fileError } from "../io/text_file.ts";
 import type { Report } from "../report/schema.ts";
 import { locateReport, readReport, type ReportLocation } from "../store/read.ts";
+import { isUsersSummary } from "../store/write.ts";
 import { type UploadOptions, uploadReport, type UploadResult } from "./upload.ts";
 
 /** The folder may hold anything else too, such as a plan with its secrets. */
@@ -19,6 +20,8 @@ async function filesOf(
 ): Promise<string[]> {
   const logs: string[] = Object.values(LOG_NAMES);
   const named = [file, changesOf(file), report.batch?.file ?? file].map((path) => basename(path));
+  const summary = prefix + SUMMARY_NAME;
+  if (!await isUsersSummary(join(folder, summary))) named.push(summary);
   return (await readdir(folder)).sort().filter((name) => {
     const bare = name.slice(prefix.length);
     return named.includes(name) ||

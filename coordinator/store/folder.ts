@@ -106,6 +106,16 @@ function timestampOf(date: Date): string {
   return compactTime(local.toISOString());
 }
 
+/** Whether a file of this name belongs to a report or an experiment in the folder. */
+export async function holdsReportFile(folder: string, name: string): Promise<boolean> {
+  return (await readdir(folder)).some((other) => {
+    const prefix = /^(.*)(?:report|checkpoint|experiment)\.json$/s.exec(other)?.[1];
+    if (prefix === undefined || !name.startsWith(prefix)) return false;
+    const bare = name.slice(prefix.length);
+    return name === other || OWN_NAMES.includes(bare) || DERIVED_NAME.test(bare);
+  });
+}
+
 async function fileInTheWay(path: string, prefix: string): Promise<string | undefined> {
   const names = (await readdir(path)).filter((name) => name.startsWith(prefix))
     .map((name) => name.slice(prefix.length));

@@ -2,6 +2,7 @@ import { messageOf, RunError } from "../../shared/errors.ts";
 import { commandFor } from "../../shared/process/command_line.ts";
 import { printable } from "../../shared/text.ts";
 import { DERIVED_FILES } from "../formats/registry.ts";
+import { SUMMARY_MARK, SUMMARY_NAME } from "../formats/report_file.ts";
 import { writeAtomically } from "../io/atomic_write.ts";
 import type { Report } from "../report/schema.ts";
 
@@ -24,6 +25,14 @@ export async function writeReport(path: string, report: Report): Promise<string>
   }
 }
 
+/** Whether something is at this path that tokenfleet did not write, or that has been added to. */
+export function isUsersSummary(path: string): Promise<boolean> {
+  return Deno.readTextFile(path).then(
+    (text) => !text.trimEnd().endsWith(SUMMARY_MARK),
+    (error) => !(error instanceof Deno.errors.NotFound),
+  );
+}
+
 /** Returns the paths written. One that fails does not cost the others. */
 export async function writeDerivedFiles(
   report: Report,
@@ -34,6 +43,7 @@ export async function writeDerivedFiles(
   for (const derive of DERIVED_FILES) {
     try {
       for (const { name, text } of await derive(report)) {
+        if (name === SUMMARY_NAME && await isUsersSummary(pathOf(name))) continue;
         await writeAtomically(pathOf(name), text);
         written.push(pathOf(name));
       }

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { stripVTControlCharacters } from "node:util";
 import stringWidth from "string-width";
 import { sampleRun } from "../../tests/support/sample_run.ts";
-import { compareReports } from "../compare/compare.ts";
+import { alone, compareReports } from "../../tests/support/compared_runs.ts";
 import { buildReport } from "../judge/build_report.ts";
 import type { RunRecord } from "../results/record.ts";
-import { renderComparison } from "./comparison.ts";
+import { renderComparisons } from "../compare/views/terminal.ts";
 import { createProgress } from "./progress.ts";
 import { renderSummary } from "./summary.ts";
 
@@ -69,7 +69,7 @@ Deno.test("outside text cannot steer or overflow the terminal", () => {
   for (const columns of [40, 80]) {
     const screen = { columns, color: false };
     for (const report of reports) assertFits(renderSummary(report, screen), columns);
-    const text = renderComparison(compareReports(reports[0]!, reports[1]!), screen);
+    const text = renderComparisons(alone(compareReports(reports[0]!, reports[1]!)), screen);
     assertFits(text, columns);
     assert.match(text, /^error_rate/m);
   }
@@ -77,7 +77,10 @@ Deno.test("outside text cannot steer or overflow the terminal", () => {
 
 Deno.test("a comparison names the run in which a figure was not measured", () => {
   const [a, b] = [0, 1].map((errors) => buildReport(sampleRun({ stages: 1, errors })));
-  assert.match(renderComparison(compareReports(a!, b!), plain), /^ttft.p50 .* not measured in B$/m);
+  assert.match(
+    renderComparisons(alone(compareReports(a!, b!)), plain),
+    /^ttft.p50 .* not measured in B$/m,
+  );
 });
 
 Deno.test("a pipe gets a plain line on a change and every few seconds, and news once", () => {

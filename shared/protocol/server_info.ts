@@ -51,6 +51,7 @@ export const serverInfoSchema = requestShapeSchema.extend({
   /** A server that cannot be recognised is spoken to as `openai`, the strictest profile. */
   dialect: z.enum(DIALECTS),
   model: z.string().max(1000),
+  version: z.string().max(200).nullish(),
   /** Where the weights came from, if the server says: a name on the Hub or a path. */
   root: z.string().max(1000).nullish(),
   /** Prompt plus output tokens. The server's own; once prepared, the limit the run applies. */

@@ -1,0 +1,35 @@
+import type { Command } from "commander";
+import { InputError } from "../../shared/errors.ts";
+import type { Subcommand } from "./subcommand.ts";
+
+const MAX_SUBJECTS = 100;
+
+export const compareCommand: Subcommand = {
+  name: "compare",
+  description: "show how runs or experiments differ from the first, beyond sampling noise",
+  declare: (command) =>
+    command
+      .argument("<DIR_A>", "the baseline: a report's folder, or an experiment's")
+      .argument("<DIR_B...>", "one or more to judge")
+      .option(
+        "--max-regression <PERCENT>",
+        "exit 3 if a figure got worse by more; repeat it for a figure's own, as in ttft.p99=20",
+        (text: string, earlier: string[] = []) => [...earlier, text],
+      )
+      .option("--strict", "exit 4 where the runs cannot tell")
+      .option("--html <FILE>", "write a page")
+      .option("--markdown <FILE>", "write Markdown, as for a pull request")
+      .option("--junit <FILE>", "write JUnit XML, for a CI system")
+      .option("--json", "print JSON"),
+
+  async act(command: Command): Promise<number> {
+    if (command.args.length > MAX_SUBJECTS) {
+      throw new InputError(`compare takes at most ${MAX_SUBJECTS} runs or experiments.`);
+    }
+    // Deno would read the statistics library at every start if the path were a literal.
+    const { compareAndShow }: typeof import("./compare_and_show.ts") = await import(
+      import.meta.resolve("./compare_and_show.ts")
+    );
+    return await compareAndShow(command.args, command.opts());
+  },
+};

@@ -1,0 +1,52 @@
+import process from "node:process";
+import { InputError } from "../../shared/errors.ts";
+import { compareStored } from "../compare/compare_stored.ts";
+import { comparisonJunit } from "../compare/views/junit.ts";
+import { comparisonMarkdown } from "../compare/views/markdown.ts";
+import { comparisonPage, curvesOf } from "../compare/views/page.ts";
+import { parseLimits } from "../compare/limits.ts";
+import type { Chart } from "../page/chart.ts";
+import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { namedFile } from "../store/named_file.ts";
+import { renderComparisons } from "../compare/views/terminal.ts";
+import { screenOf } from "../terminal/progress.ts";
+
+const FILE_FLAGS = ["html", "markdown", "junit"] as const;
+
+type Flags = Partial<Record<typeof FILE_FLAGS[number], string>> & {
+  readonly maxRegression?: readonly string[];
+  readonly strict?: boolean;
+  readonly json?: boolean;
+};
+
+/** Returns the exit code. */
+export async function compareAndShow(paths: readonly string[], flags: Flags): Promise<number> {
+  const resolve = (path: string): string => absolutePath(path, userDirectory());
+  const limits = parseLimits(flags.maxRegression ?? []);
+  const asked = FILE_FLAGS.filter((flag) => flags[flag] !== undefined);
+  const targets = asked.map((flag) => resolve(flags[flag]!));
+  if (new Set(targets).size < asked.length) {
+    throw new InputError("Give each of --html, --markdown and --junit a file of its own.");
+  }
+  const writers = await Promise.all(asked.map((flag, at) => namedFile(`--${flag}`, targets[at]!)));
+  const curves: Chart[][] = [];
+  const { all, isTwoReports } = await compareStored(paths.map(resolve), {
+    limits,
+    strict: flags.strict,
+    onCompared(comparison, a, b): void {
+      if (flags.html) curves.push(curvesOf(comparison, a, b, `curves-${curves.length}`));
+    },
+  });
+  console.log(
+    flags.json
+      ? JSON.stringify(isTwoReports ? all.comparisons[0] : all, null, 2)
+      : renderComparisons(all, screenOf(process.stdout)),
+  );
+  const texts = {
+    html: (): string => comparisonPage(all, curves),
+    markdown: (): string => comparisonMarkdown(all),
+    junit: (): string => comparisonJunit(all),
+  };
+  for (const [at, flag] of asked.entries()) await writers[at]!(texts[flag]());
+  return all.exit_code;
+}

@@ -1,0 +1,74 @@
+import type { Warning } from "../../../shared/warning.ts";
+import type { Chart } from "../../page/chart.ts";
+import { checkList } from "../../page/checks.ts";
+import { badge, type Column, type Content, heading, markup, table } from "../../page/markup.ts";
+import { viewPage } from "../../page/page.ts";
+import { curveCharts } from "../../page/stage_charts.ts";
+import { banner, chartSection } from "../../page/view.ts";
+import { ABSENT } from "../../report/numbers.ts";
+import type { Comparison, Setup } from "../compare.ts";
+import type { Comparisons } from "../compare_stored.ts";
+import { type Block, blocksOf, type ChangeRow, outcomeOf, sidesText } from "../words.ts";
+
+/** The percentiles of the stage in which most changed, from the first repeat of each side. */
+export function curvesOf({ stages }: Comparison, a: Setup, b: Setup, id: string): Chart[] {
+  const changed = ({ metrics }: typeof stages[number]): number =>
+    metrics.filter(({ finding }) => finding === "worse" || finding === "better").length;
+  const shown = stages.toSorted((one, other) => changed(one) - changed(other)).at(-1);
+  if (shown === undefined) return [];
+  const stageOf = ({ runs: [run] }: Setup, index: number): typeof run.stages[number] =>
+    run.stages.find((stage) => stage.index === index)!;
+  return curveCharts(id, [
+    { label: "A", color: "first", results: stageOf(a, shown.a) },
+    { label: "B", color: "second", results: stageOf(b, shown.b) },
+  ]).map((chart) => ({ ...chart, title: `${chart.title} at ${shown.load}` }));
+}
+
+function blockTable({ title, rows }: Block): Content {
+  const columns: Column<ChangeRow>[] = [
+    ...[title, "A", "B", "Change"].map((title, at): Column<ChangeRow> => (
+      { title, words: at === 0, cell: ({ cells }) => cells[at] }
+    )),
+    {
+      title: "Limit",
+      optional: true,
+      cell: ({ change: { limit } }) => limit === null ? ABSENT : `${limit}%`,
+    },
+    { title: "Finding", words: true, cell: ({ cells, tone }) => badge(cells[4], tone) },
+  ];
+  return table(title, columns, rows.filter((row) => !row.isDetail));
+}
+
+function warningList(title: string, warnings: readonly Warning[]): Content {
+  return checkList(
+    title,
+    warnings.map(({ code, message }) => ({ tone: "doubtful", subject: code, text: message })),
+  );
+}
+
+function section(comparison: Comparison, curves: readonly Chart[]): Content {
+  const { names, repeats, warnings } = comparison;
+  const from = repeats.a + repeats.b > 2 ? "the first repeat of each" : "each run";
+  return [
+    heading(`${names.b} against ${names.a}`, sidesText(comparison)),
+    warningList("What else differed", warnings),
+    blocksOf(comparison).map(blockTable),
+    chartSection("Percentiles", `From ${from}, as far as its samples reach.`, curves),
+  ];
+}
+
+/** `curves` holds the charts of each comparison. */
+export function comparisonPage(all: Comparisons, curves: readonly (readonly Chart[])[]): string {
+  const { word, tone, sentence } = outcomeOf(all);
+  const parts: Content[] = [
+    [banner({ word: word ?? "COMPARED", tone, sentence }), warningList("Warnings", all.warnings)],
+    ...all.comparisons.map((comparison, at) => section(comparison, curves[at]!)),
+  ];
+  return viewPage({
+    title: [word, "Comparison", "tokenfleet"].filter(Boolean).join(" · "),
+    parts: Object.fromEntries(parts.map((part, at) => [`part-${at}`, String(markup`${part}`)])),
+    charts: curves.flat(),
+    time: { end: 0, stages: [], events: [], labels: [] },
+    final: true,
+  }).html;
+}

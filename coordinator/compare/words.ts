@@ -1,0 +1,145 @@
+// A comparison in words, for the terminal, the page, Markdown and JUnit to lay out.
+import { clip, counted } from "../../shared/text.ts";
+import { ABSENT, formatInUnit, formatNames, formatNumber } from "../report/numbers.ts";
+import type { Tone } from "../report/schema.ts";
+import type { MetricChange } from "./change.ts";
+import type { Comparison, PartChanges } from "./compare.ts";
+import type { Comparisons } from "./compare_stored.ts";
+
+export interface ChangeRow {
+  readonly change: MetricChange;
+  /** The figure, A, B, the change and the finding. */
+  readonly cells: readonly [string, string, string, string, string];
+  readonly tone: Tone;
+  /** It changed, or it is over its limit without being shown to have changed. */
+  readonly isNews: boolean;
+  /** A short view may leave it out. */
+  readonly isDetail: boolean;
+}
+
+export interface Block {
+  readonly title: string;
+  readonly rows: readonly ChangeRow[];
+}
+
+export interface Outcome {
+  /** Null where no limit was given, and so nothing can pass or fail. */
+  readonly word: "PASSED" | "FAILED" | "UNPROVEN" | null;
+  readonly tone: Tone;
+  readonly sentence: string;
+}
+
+const MAX_NAME_LENGTH = 14;
+
+const FINDINGS: Record<MetricChange["finding"], [string, Tone]> = {
+  better: ["better", "good"],
+  worse: ["worse", "doubtful"],
+  noise: ["within noise", "plain"],
+  unknown: ["too few samples", "plain"],
+};
+
+function formatChange(change: number | null): string {
+  return change === null ? ABSENT : `${change > 0 ? "+" : ""}${(change * 100).toFixed(1)}%`;
+}
+
+function findingText({ a, b, finding, regression, undecided }: MetricChange): [string, Tone] {
+  if (regression) return ["REGRESSION", "bad"];
+  const [word, tone] = FINDINGS[finding];
+  if (a === null || b === null) {
+    return [`not measured in ${a === null ? "A" : "B"}`, undecided ? "doubtful" : tone];
+  }
+  if (!undecided) return [word, tone];
+  return [
+    { worse: "worse, near its limit", noise: "cannot tell" }[finding as string] ?? word,
+    "doubtful",
+  ];
+}
+
+function rowOf(change: MetricChange, name: string = change.metric, isDetail = false): ChangeRow {
+  const { a, b, unit, finding, undecided, limit } = change;
+  const [word, tone] = findingText(change);
+  const isOver = undecided && Math.abs(change.change ?? Infinity) * 100 > limit!;
+  const isNews = finding === "better" || finding === "worse" || isOver;
+  return {
+    change,
+    cells: [name, formatInUnit(a, unit), formatInUnit(b, unit), formatChange(change.change), word],
+    tone,
+    isNews,
+    isDetail: isDetail && !isNews,
+  };
+}
+
+/** All but a part's median time are details, unless they changed. */
+function partRows({ regions, workloads }: PartChanges): ChangeRow[] {
+  return [...Object.entries(regions), ...Object.entries(workloads)].flatMap(([name, changes]) => {
+    const median = changes.find(({ metric }) => metric.endsWith(".p50"));
+    const where = `in ${clip(name, MAX_NAME_LENGTH)}`;
+    return changes.map((one) => rowOf(one, `${where}: ${one.metric}`, one !== median));
+  });
+}
+
+export function blocksOf(comparison: Comparison): Block[] {
+  return [
+    { title: "Search", rows: comparison.search ? [rowOf(comparison.search)] : [] },
+    ...comparison.stages.map((stage) => ({
+      title: `Stage ${[...new Set([stage.a, stage.b])].join(" and ")}: ${stage.load}`,
+      rows: [...stage.metrics.map((change) => rowOf(change)), ...partRows(stage)],
+    })),
+    { title: "All stages", rows: partRows(comparison) },
+  ].filter(({ rows }) => rows.length > 0);
+}
+
+/** "A is before (3 runs), and B is after (3 runs)." */
+export function sidesText({ names, repeats }: Comparison): string {
+  const [a, b] = (["a", "b"] as const).map((side) =>
+    names[side] + (repeats[side] > 1 ? ` (${counted(repeats[side], "run")})` : "")
+  );
+  return `A is ${a}, and B is ${b}.`;
+}
+
+function limitText({ max_regression: all, limits }: Comparison): string | null {
+  const different = new Set([...Object.values(limits), ...all === null ? [] : [all]]);
+  if (different.size === 0) return null;
+  return different.size === 1 ? `${formatNumber([...different][0])}%` : "the limits";
+}
+
+function worstText(rows: readonly ChangeRow[]): string {
+  const size = ({ change }: ChangeRow): number => Math.abs(change.change ?? Infinity);
+  const [name, a, b] = rows.reduce((worst, row) => size(row) > size(worst) ? row : worst).cells;
+  return `${rows.length > 1 ? "The largest is " : "It is "}${name}, from ${a} to ${b}.`;
+}
+
+function doubtText({ warnings, comparisons }: Comparisons, open: readonly ChangeRow[]): string {
+  if (open.length > 0) {
+    const names = formatNames([...new Set(open.map(({ change }) => change.metric))]);
+    return `it cannot tell for ${names}. Longer runs or more repeats would narrow that`;
+  }
+  const codes = [...warnings.map(({ code }) => code), ...comparisons.flatMap((one) => one.doubts)];
+  return `it cannot tell, because of the warnings (${formatNames([...new Set(codes)])})`;
+}
+
+export function outcomeOf(all: Comparisons): Outcome {
+  const rows = all.comparisons.flatMap(blocksOf).flatMap((block) => block.rows);
+  const count = (finding: MetricChange["finding"]): number =>
+    rows.filter(({ change }) => change.finding === finding).length;
+  const tally = `Beyond sampling noise, B is worse than A in ${
+    counted(count("worse"), "figure")
+  } and better in ${count("better")}.`;
+  const limit = limitText(all.comparisons[0]!);
+  if (limit === null) {
+    const open = rows.filter(({ change }) => change.finding === "unknown");
+    const doubt = all.conclusive ? "" : ` Yet ${doubtText(all, open)}.`;
+    return { word: null, tone: "plain", sentence: tally + doubt };
+  }
+  if (all.regressions > 0) {
+    const worst = worstText(rows.filter(({ change }) => change.regression));
+    const sentence = `${counted(all.regressions, "regression")} over ${limit}. ${worst} ${tally}`;
+    return { word: "FAILED", tone: "bad", sentence };
+  }
+  if (all.conclusive) {
+    return { word: "PASSED", tone: "good", sentence: `No regression over ${limit}. ${tally}` };
+  }
+  const doubt = doubtText(all, rows.filter(({ change }) => change.undecided));
+  const sentence = `No regression over ${limit} was shown, but ${doubt}. ${tally}`;
+  return { word: "UNPROVEN", tone: "doubtful", sentence };
+}
