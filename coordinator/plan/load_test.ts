@@ -6,7 +6,7 @@ import { stringify } from "yaml";
 import { InputError } from "../../shared/errors.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import { testFolder } from "../../tests/support/folder.ts";
-import { openPlan, parsePlan } from "./load.ts";
+import { loadPlan, parsePlan } from "./load.ts";
 import { inputPathsOf } from "./paths.ts";
 
 const LOAD = "load:\n  base_seed: 1\n  stages:\n    - rate: 2\n      duration: 3\n";
@@ -28,11 +28,6 @@ function problems(source: unknown): string[] {
 async function withFolder(use: (folder: string) => Promise<void>) {
   await using folder = await testFolder();
   await use(folder.path);
-}
-
-async function loadPlan(...given: Parameters<typeof openPlan>) {
-  const open = await openPlan(...given);
-  return await open.check(open.draft);
 }
 
 Deno.test("all problems come at once, with line, key and remedy", () => {
