@@ -104,7 +104,13 @@ Deno.test("a lost agent's requests are counted in each workload", async () => {
     plan: { workloads: [CHAT, RAG] },
     answer: () => ({ ms: 500 }),
   });
+  const liveTable = () => {
+    const progress = { word: "running", tone: "plain", sentence: "" } as const;
+    return textOf(viewOf(buildReport(world.state.record()), progress).parts.workloads!);
+  };
+  assert.equal(liveTable(), "");
   const { startAt, finish } = world.start(rate(60, 10));
+  assert.match(liveTable(), /chat.*rag/s);
   world.time.at(startAt + 3000, () => world.agents[1]!.machine.frozenUntil = Infinity);
   await finish();
   const { workloads, summary } = reportOf(world);

@@ -2,7 +2,6 @@ import { tabulate } from "../../shared/collections.ts";
 import { isIdle } from "../../shared/load/stage.ts";
 import { EXEMPLAR_KINDS } from "../../shared/metrics/exemplars.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
-import { shownUrl } from "../../shared/plan/values/server_url.ts";
 import { hasMetric } from "../../shared/plan/workloads.ts";
 import { VERSION } from "../../shared/version.ts";
 import { levelOf, searchedOf } from "../results/answers/search.ts";
@@ -31,9 +30,7 @@ import type {
   AgentRecord,
   Results,
   RunRecord,
-  ServerRecord,
   StageRecord,
-  TimelinePoint,
   WorkloadRecord,
 } from "../results/record.ts";
 import { steadyOf, steadyOver } from "../results/steady.ts";
@@ -48,6 +45,7 @@ import { kneeOf } from "./conclusions/knee.ts";
 import { concludeStage, inSearch } from "./conclusions/stage.ts";
 import { checkThresholds } from "./conclusions/thresholds.ts";
 import { isSearch, judge } from "./conclusions/verdict.ts";
+import { findingsOf, timelineOf } from "./unjudged_parts.ts";
 import type { Evidence } from "./warnings/evidence.ts";
 import { warningsOf } from "./warnings/warnings.ts";
 
@@ -236,55 +234,9 @@ function agentOf(agent: AgentRecord, basis: Basis, limited: ReadonlySet<string>)
   };
 }
 
-function serverOf(
-  { baseUrl, regions, info, calibration }: ServerRecord,
-): Report["servers"][number] {
-  return {
-    base_url: shownUrl(baseUrl),
-    regions: [...regions.home],
-    preflight: info.preflight,
-    dialect: info.dialect,
-    version: info.version ?? null,
-    model: info.model,
-    context_limit: info.contextLimit,
-    prompt_limit: info.promptLimit,
-    ...calibration.media && { media_tokens: calibration.media.sizes },
-    alignment: {
-      basis: calibration.basis,
-      mismatch: calibration.mismatch,
-      tokenize_calls: calibration.tokenizeCalls,
-      probe_completions: calibration.probeCompletions,
-    },
-  };
-}
-
-function tokenizerOf({ tokenizer }: RunRecord): Report["tokenizer"] {
-  if (tokenizer === null) return null;
-  const { sha256, library, probeIds } = tokenizer.fingerprint;
-  return { ...tokenizer, fingerprint: { sha256, library, probe_ids: probeIds } };
-}
-
-function datasetOf({ dataset }: RunRecord): Report["dataset"] {
-  if (dataset === null) return null;
-  const { count, examples } = dataset.unusable;
-  return { ...dataset, reading: dataset.reading?.(), unusable: { count, examples: [...examples] } };
-}
-
 function searchOf({ search }: RunRecord, stages: readonly ConcludedStage[]): Report["search"] {
   const failed_reason = stepAt(stages, search, "failed_value")?.conclusion?.reason ?? null;
   return search && { ...search, ...searchedOf(search), failed_reason };
-}
-
-function findingsOf(
-  record: RunRecord,
-): Pick<Report, "goodput_limits" | "servers" | "tokenizer" | "dataset" | "traces"> {
-  return {
-    goodput_limits: record.goodputLimits,
-    servers: record.servers.map(serverOf),
-    tokenizer: tokenizerOf(record),
-    dataset: datasetOf(record),
-    ...(record.traces.length > 0 && { traces: [...record.traces] }),
-  };
 }
 
 /** A workload's entry in the report, and what its warnings are drawn from. */
@@ -312,29 +264,6 @@ function workloadOf(
   const stages = record.stages
     .map((stage, at) => ({ ...stageOf(unjudged, stage), judged: stagesOfMix[at]!.judged }));
   return { record, summary, stages };
-}
-
-function pooledPoint({ regions, ...point }: TimelinePoint): Report["timeline"][number] {
-  const inRegions = Object.entries(regions ?? {})
-    .map(([name, figures]) => [name, { inputs: 0, ...figures, output_tokens: null }]);
-  return { inputs: 0, ...point, output_tokens: null, regions: Object.fromEntries(inRegions) };
-}
-
-/** Where nothing is generated, output tokens are absent, and not 0. */
-function timelineOf({ timeline, workloads = [] }: RunRecord, pools: boolean): Report["timeline"] {
-  const points = pools ? timeline.map(pooledPoint) : [...timeline];
-  const pooling = workloads.filter(({ plan }) => !generates(plan.api)).map(({ name }) => name);
-  return pooling.length === 0 ? points : points.map((point) => ({
-    ...point,
-    workloads: Object.fromEntries(
-      Object.entries(point.workloads ?? {}).map((
-        [name, figures],
-      ) => [
-        name,
-        pooling.includes(name) ? { inputs: 0, ...figures, output_tokens: null } : figures,
-      ]),
-    ),
-  }));
 }
 
 /** What was worked out for a tally is reused until it changes, so calling this often is cheap. */
