@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import type { StageRecord } from "../coordinator/results/record.ts";
-import { durationMsOf } from "../coordinator/fleet/ledger/terms.ts";
+import type { StageBooks } from "../coordinator/fleet/ledger/stage_books.ts";
 import { sum } from "../shared/collections.ts";
 import { Random } from "../shared/load/random.ts";
 import { isIdle, sharesOf, type StageShape } from "../shared/load/stage.ts";
+import { sumRequests } from "../shared/metrics/request_counts.ts";
 import { checkSessions, someSessionStage } from "./support/session_checks.ts";
 import { startBatch } from "./support/stand_ins/virtual_batch.ts";
 import {
@@ -66,7 +67,9 @@ function someShape(random: Random): StageShape {
 /** In a fleet with regions, half of the stages move the load. */
 function someStage({ plan, corpus }: VirtualFleet, random: Random, isOnClock: boolean): StageShape {
   let shape = corpus ? someSessionStage(random, isOnClock) : someShape(random);
-  while (isOnClock && !("duration" in shape && shape.duration)) shape = someShape(random);
+  const isUnfit = () =>
+    "duration" in shape ? isOnClock && !shape.duration : isOnClock || plan.workloads !== undefined;
+  while (isUnfit()) shape = someShape(random);
   const names = Object.keys(plan.fleet.regions ?? {});
   if (names.length === 0 || !("duration" in shape) || isIdle(shape) || random.below(2)) {
     return shape;
@@ -83,6 +86,14 @@ function someAgent(random: Random) {
     clockOffsetMs: random.uniform() * 1e6,
     clockRate: 1 + (random.uniform() - 0.5) * 1e-4,
   };
+}
+
+/** A third of the fleets run a mix. */
+function someMix(seed: number) {
+  const random = new Random(seed, 98);
+  if (random.below(3)) return {};
+  const names = ["a", "b", "c"].slice(0, 2 + random.below(2));
+  return { workloads: names.map((name) => ({ name, share: 1 + random.below(9) })) };
 }
 
 function someFleet(seed: number, random: Random) {
@@ -104,6 +115,7 @@ function someFleet(seed: number, random: Random) {
     trace: { at: Float64Array.from(at) },
     prompt: random.below(5) ? PROMPT : { ...PROMPT, turn },
     plan: {
+      ...someMix(seed),
       fleet: { lease_seconds: LEASE_MS / 1000, ...random.below(2) ? { regions } : {} },
       load: random.below(5) ? {} : { worker_max_concurrency: 1 + random.below(4), num_workers: 1 },
     },
@@ -146,6 +158,7 @@ function strike(
 
 interface Played {
   stage: StageRecord;
+  books: StageBooks;
   startAt: number;
   stoppedAt: number | null;
   /** Replies to the stage before it may still be open. */
@@ -165,14 +178,14 @@ function dueTimes(world: VirtualFleet, shape: StageShape) {
 
 /** The most requests that a stage may send. */
 function sizeOf(world: VirtualFleet, shape: StageShape) {
-  if (shape.kind === "rate") return shape.rate * shape.duration;
+  if (shape.kind === "rate") return Math.round(shape.rate * shape.duration);
   if (shape.kind === "trace") return world.options.trace!.at.length;
   return shape.kind === "batch" ? BATCH_ROWS : shape.num_requests ?? Infinity;
 }
 
 /** Holds the report's counts against what the server saw, and against arithmetic. */
 function checkCounts(world: VirtualFleet, played: Played, seen: Arrival[]) {
-  const { stage, startAt, stoppedAt } = played;
+  const { stage } = played;
   const { planned, succeeded, failed, cancelled, unsent, lost } = stage.requests;
   const { shape } = stage;
   const reported = succeeded + failed + cancelled;
@@ -183,7 +196,7 @@ function checkCounts(world: VirtualFleet, played: Played, seen: Arrival[]) {
   if (shape.kind === "batch") return checkBatch(world, played, seen);
 
   assert.equal(
-    new Set(seen.map(({ index }) => index)).size,
+    new Set(seen.map(({ workload, index }) => `${workload} ${index}`)).size,
     seen.length,
     "an index was sent twice",
   );
@@ -197,13 +210,41 @@ function checkCounts(world: VirtualFleet, played: Played, seen: Arrival[]) {
   }
   // Only a schedule makes a request due. Without one, time or a stop leaves nothing owed.
   if (isTimed || (shape.kind === "concurrent" && stage.stopped)) assert.equal(unsent, 0);
+}
+
+function checkTimes(world: VirtualFleet, { stage, startAt, stoppedAt }: Played, seen: Arrival[]) {
+  const { shape, requests: { planned } } = stage;
   const due = dueTimes(world, shape);
   if (due === null) return;
-  assert.ok(seen.every(({ index, at }) => at > startAt + due[index]! - SKEW_MS), "sent early");
+  // In a mix an index is a workload's own, so it is the nth to arrive that has the nth time.
+  const timeOf = ({ index }: Arrival, nth: number) => due[stage.workloads ? nth : index]!;
+  assert.ok(seen.every((one, nth) => one.at > startAt + timeOf(one, nth) - SKEW_MS), "sent early");
   if (stoppedAt === null) return;
   const dueBy = (time: number) => due.filter((ms) => startAt + ms <= time).length;
   assert.ok(planned >= dueBy(stoppedAt - SKEW_MS), "a request due before the stop was forgotten");
   assert.ok(planned <= dueBy(stoppedAt + 2 * LEASE_MS), "a request was never due");
+}
+
+/** Each workload's counts hold by themselves, and its part of the stage follows from its share. */
+function checkWorkloads(world: VirtualFleet, played: Played, seen: Arrival[]) {
+  const { stage, books } = played;
+  const parts = [...stage.workloads!.values()];
+  assert.deepEqual(sumRequests(parts), stage.requests);
+  const sizes = parts.map(({ shape }) => shape ? sizeOf(world, shape) : 0);
+  assert.equal(sum(sizes), sizeOf(world, stage.shape));
+  const shares = world.workloads.map(({ share }) => share);
+  [...stage.workloads!].forEach(([name, { shape, ...part }], at) => {
+    const own = seen.filter(({ workload }) => workload === name);
+    assert.deepEqual(sumRequests([...part.regions.values()]), part.requests);
+    assert.equal(part.tally.counters.succeeded, part.requests.succeeded);
+    if (shape === null) return assert.deepEqual([own.length, part.requests.planned], [0, 0]);
+    if (shape.kind === "rate") {
+      assert.ok(Math.abs(sizes[at]! - sum(sizes) * shares[at]! / sum(shares)) < 1);
+    }
+    // One may have ended before the stop.
+    const stopped = books.of(name)!.wasCutShort;
+    checkCounts(world, { ...played, stage: { ...stage, ...part, shape, stopped } }, own);
+  });
 }
 
 /** A row may be sent again, but only after it was cancelled or its agent has gone. */
@@ -267,7 +308,8 @@ function checkStage(world: VirtualFleet, played: Played, untroubled: boolean) {
   if (graphs) {
     return checkSessions(graphs, played.stage, seen, (agent) => regionOf(world, agent), untroubled);
   }
-  checkCounts(world, played, seen);
+  (played.stage.workloads ? checkWorkloads : checkCounts)(world, played, seen);
+  checkTimes(world, played, seen);
   const resting = Object.entries(sharesOf(shape) ?? {}).filter(([, share]) => share === 0);
   for (const [region] of resting) {
     assert.ok(
@@ -293,13 +335,13 @@ async function play(world: VirtualFleet, random: Random, onStart: (stop: () => v
     const begun = shape.kind === "batch"
       ? startBatch(world, BATCH_ROWS, shape.concurrency)
       : { ...world.start(shape, 2000, undefined, nextAt), results: [] };
-    onStart(() => begun.ledger.stop());
+    onStart(() => begun.books.stop());
     started.push(begun);
-    if (isOnClock) nextAt = begun.startAt + durationMsOf(begun.ledger.terms);
+    if (isOnClock) nextAt = begun.startAt + begun.books.durationMs;
     if (isOnClock && started.length < 3) continue;
-    for (const { ledger, startAt, finish, results } of started.splice(0)) {
+    for (const { books, startAt, finish, results } of started.splice(0)) {
       const stage = await finish();
-      played.push({ stage, startAt, stoppedAt: ledger.stoppedAt, results, isOnClock });
+      played.push({ stage, books, startAt, stoppedAt: books.stoppedAt, results, isOnClock });
     }
   }
   return played;
@@ -342,9 +384,11 @@ async function simulate(seed: number) {
     clean: states.every((state) => state === "active"),
     stopped: played.some(({ stage }) => stage.stopped),
     joinerSent: world.arrivals.some(({ agent }) => !founders.includes(agent)),
+    mixedAndLost: played.some(({ stage }) => stage.workloads && stage.requests.lost > 0),
     overlapped: played[0]!.isOnClock,
     moved: played.some(({ stage }) => sharesOf(stage.shape)),
     sessionsLost: played.some(({ stage }) => stage.requests.sessions?.lost),
+    sessionsMixed: played.some(({ stage }) => stage.workloads && stage.requests.sessions),
     sessionsLeft: played.some(({ stage }) => stage.tally.counters.sessions_cut_by_leaving > 0),
     sessionsFailed: played.some(({ stage }) => stage.tally.counters.calls_skipped > 0),
     rodeOut: played.some(({ stage }) => stage.tally.counters.held_for_outage > 0),
@@ -357,7 +401,7 @@ Deno.test(`${FLEETS} seeded fleets with faults: counts add up, no index goes twi
     const kinds = await simulate(seed).catch((cause) => {
       throw new Error(`fleet with seed ${seed}`, { cause });
     });
-    for (const [kind, met] of Object.entries(kinds)) seen.set(kind, (seen.get(kind) ?? 0) + +met);
+    for (const [kind, met] of Object.entries(kinds)) seen.set(kind, (seen.get(kind) ?? 0) + +!!met);
   }
   // The seeds must really reach each kind of trouble.
   for (const [kind, count] of seen) {

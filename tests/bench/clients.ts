@@ -117,7 +117,14 @@ export function runK6(load: ClosedLoop): Promise<Cost> {
 
 export async function runTokenfleet(
   load: ClosedLoop,
-  { transport = "socket", timestamps = "auto", per_request = false, api_key = "", rate = 0 } = {},
+  {
+    transport = "socket",
+    timestamps = "auto",
+    per_request = false,
+    api_key = "",
+    rate = 0,
+    mix = false,
+  } = {},
 ): Promise<Cost & { report: Report }> {
   const isSecure = load.url.startsWith("https:");
   await using fleet = await startFleet();
@@ -131,6 +138,7 @@ export async function runTokenfleet(
   const trust = isSecure ? { ca_path: (await certificates()).caFile } : {};
   await using run = await fleet.start({
     ...plan,
+    ...mix && { workloads: [{ name: "a", share: 7 }, { name: "b", share: 3 }] },
     server: { ...plan.server as object, ...trust, ...api_key && { api_key } },
   });
   if (load.paced) await Promise.all([fleet.nats.pid, run.process.pid].map(giveWay));

@@ -97,6 +97,21 @@ export const recordCost: Benchmark = {
   },
 };
 
+export const mix: Benchmark = {
+  name: "mix",
+  work: "as completions, as two workloads of 70% and 30%",
+  tools: ["cc"],
+  async measure(): Promise<Figure[]> {
+    const plain = await costAtFullSpeed(runTokenfleet);
+    const mixed = await costAtFullSpeed((load) => runTokenfleet(load, { mix: true }));
+    return [
+      ...rate("one workload", plain),
+      ...rate("two", mixed),
+      figure("two against one", 100 * ratio(mixed, plain), "%", { aim: [">=", 90] }),
+    ];
+  },
+};
+
 export const chat: Benchmark = {
   name: "chat",
   work: "as completions, on the chat route",

@@ -1,5 +1,10 @@
 import { sumOf } from "../../../shared/collections.ts";
-import { isIdle, type StageShape } from "../../../shared/load/stage.ts";
+import {
+  isIdle,
+  sessionTermsOf,
+  type StageShape,
+  unitOfStage,
+} from "../../../shared/load/stage.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
 import type { Part, Sharer } from "../../fleet/stage_parts.ts";
@@ -9,6 +14,25 @@ import type { StageRecord } from "../../results/record.ts";
 const NOTABLE_SHIFT = 0.05;
 /** A workload's absence is told of once it lasts for this much of the stage. */
 const NOTABLE_ABSENCE = 0.2;
+
+const KEYS = {
+  request: { level: "concurrency_level", count: "num_requests", rate: "rate or duration" },
+  session: {
+    level: "concurrent_sessions",
+    count: "num_sessions",
+    rate: "num_sessions, session_rate or duration",
+  },
+} as const;
+
+/** What a stage has too little of, and the key that gives it more. */
+function scarceIn(shape: StageShape, dealt: number, workloads: number): [string, string] {
+  const unit = unitOfStage(shape);
+  if (shape.kind !== "concurrent") return [counted(dealt, unit), KEYS[unit].rate];
+  const count = shape.num_requests ?? Infinity;
+  return count <= shape.concurrency && count < workloads
+    ? [counted(count, unit), KEYS[unit].count]
+    : [counted(dealt, "slot"), KEYS[unit].level];
+}
 
 function slotsOf({ grants }: Part): number {
   return sumOf([...grants.values()], ({ slots }) => slots ?? 0);
@@ -30,30 +54,28 @@ function roundingWarnings(
     return Math.abs(dealt - due) > NOTABLE_SHIFT + 1e-9 || dealt > 2 * due || dealt < due / 2;
   });
   if (!isOff) return [];
-  const lacksRequests = shape.kind !== "concurrent" ||
-    (shape.num_requests ?? Infinity) < Math.min(shape.concurrency, workloads.length);
-  const has = shape.kind === "concurrent" && lacksRequests
-    ? counted(shape.num_requests!, "request")
-    : counted(total, lacksRequests ? "request" : "slot");
   const dealt = amounts.map(({ workload, amount }) => `${workload} ${amount || "none"}`).join(", ");
-  const [unit, remedy] = shape.kind === "concurrent"
-    ? ["slots", lacksRequests ? "num_requests" : "concurrency_level"]
-    : ["requests", "rate or duration"];
+  const [has, key] = scarceIn(shape, total, workloads.length);
+  const what = shape.kind === "concurrent" ? "slots" : `${unitOfStage(shape)}s`;
   return [{
     code: "shares_rounded",
-    message: `Stage ${index} has ${has}, too few to divide by the workloads' shares. Its ${unit} ` +
-      `are dealt as ${dealt}. Raise its ${remedy} to come closer.`,
+    message: `Stage ${index} has ${has}, too few to divide by the workloads' shares. Its ${what} ` +
+      `are dealt as ${dealt}. Raise its ${key} to come closer.`,
   }];
 }
 
 function capWarnings(shape: StageShape, workloads: readonly Sharer[]): Warning[] {
-  const { cap } = workloads[0]!.shares;
-  if (shape.kind !== "rate" || cap === null || cap >= workloads.length) return [];
-  return [{
-    code: "cap_raised",
-    message: `load.worker_max_concurrency allows ${counted(cap, "request")} in flight, but each ` +
-      `of the ${workloads.length} workloads is allowed one. Raise it to at least that many.`,
-  }];
+  const terms = sessionTermsOf(shape);
+  const caps = {
+    "load.worker_max_concurrency": shape.kind === "rate" || terms ? workloads[0]!.shares.cap : null,
+    concurrent_sessions: terms?.most_open ?? null,
+  };
+  return Object.entries(caps).filter(([, cap]) => (cap ?? Infinity) < workloads.length)
+    .map(([key, cap]) => ({
+      code: "cap_raised",
+      message: `${key} allows ${cap} at once, but each of the ${workloads.length} workloads is ` +
+        "allowed one. Raise it to at least that many.",
+    }));
 }
 
 /** Says where a stage is too small to be divided as the workloads' shares ask. */
@@ -81,6 +103,6 @@ export function earlyEndWarnings(stage: StageRecord): Warning[] {
   return [{
     code: "workload_ended_early",
     message: `Stage ${index} went on without ${absences.join(" and ")}, so the other workloads ` +
-      "met less load there. Give it a duration in place of num_requests.",
+      `met less load there. Give it a duration in place of ${KEYS[unitOfStage(shape)].count}.`,
   }];
 }

@@ -204,7 +204,7 @@ export class VirtualFleet {
   admitJoiners(prepareMs = 300) {
     this.fleet.observers.add({ onJoined: (joiner) => this.state.enrol([joiner]) });
     new Recruiter(this.fleet, {
-      prepare: (joiner) => joiner.call("connect_ahead", prepareMs).then(),
+      prepare: (joiner) => joiner.call("connect_ahead", prepareMs, this.workloads[0]).then(),
       equip: () => Promise.resolve(),
       onStandby() {},
       onRefused: assert.fail,
