@@ -168,7 +168,7 @@ function standInForNetwork(world: World, seen: Observation, isLoad: () => boolea
 
 function filesOf({ folder, files, report }: RunOutcome, home: string) {
   const read = (file: string) => {
-    if (/(config\.yaml|\.html)$/.test(file)) return "";
+    if (/(config\.yaml|\.html|\.md)$/.test(file)) return "";
     return file.endsWith("report.json")
       ? JSON.stringify(report, (key, value) => ECHOES.includes(key) ? undefined : value)
       : Deno.readTextFileSync(join(folder, basename(file)));
