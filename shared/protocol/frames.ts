@@ -5,7 +5,7 @@ import { linkHeaderSchema } from "./link.ts";
 import { pack, unpack } from "./packet.ts";
 
 /** Raised whenever a frame or message changes meaning. */
-export const PROTOCOL = 3;
+export const PROTOCOL = 4;
 
 /** Ids become parts of subjects, so they hold no dot, space or wildcard. */
 const idSchema = z.string().regex(/^[\w-]{1,80}$/);
