@@ -31,6 +31,8 @@ const NOTHING_ENDED = {
 const SLOW_IN_A_POINT = 0.5;
 /** Independent requests seldom seem to come in longer spells than this. */
 const LEAST_SPELL = 1.4;
+/** A shorter tail is lost in the rounding of histograms. */
+const LEAST_TAIL = 1.02;
 const BATCHES = 10;
 const MIN_BATCHES = 5;
 /** Von Neumann's ratio, which is about 2 for independent values. */
@@ -72,13 +74,11 @@ function isSteady({ time, seconds }: Point, stage: ReportStage): boolean {
 }
 
 export class Batches {
-  readonly isOfPart: boolean;
   /** How many seconds later than usual the stages' last requests may have ended, by luck. */
   readonly endingLuck: number;
   readonly #points: readonly Point[];
 
   constructor({ report, stages, part }: Stretch, latency: DistributionSummary | null) {
-    this.isOfPart = part !== undefined;
     const byIndex = new Map(stages.map((stage) => [stage.index, stage]));
     const points = report.timeline.filter((point) => byIndex.has(point.stage))
       .map((point) => pointIn(point, part));
@@ -104,7 +104,8 @@ export class Batches {
     // Only up to this many requests is a point's p99 about its slowest.
     if (points.length < BATCHES || perPoint < 2 || perPoint > 100) return 1;
     const slow = valueAt(100 * (1 - SLOW_IN_A_POINT / perPoint));
-    const hit = points.filter((point) => read(point)! > slow * 1.002).length;
+    if (valueAt(100) < slow * LEAST_TAIL) return 1;
+    const hit = points.filter((point) => read(point)! > slow).length;
     const length = SLOW_IN_A_POINT / -Math.log(1 - hit / points.length);
     // Spells of random length weigh about twice their mean.
     return hit > 0 && length > LEAST_SPELL ? 2 * length - 1 : 1;

@@ -21,6 +21,8 @@ export interface MetricChange {
   readonly limit: number | null;
   /** It is no regression, and the evidence does not rule one out either. */
   readonly undecided: boolean;
+  /** As measured, it is worse by more than its limit, be that by chance or not. */
+  readonly over_limit: boolean;
 }
 
 /** A figure in each repeat of A and of B, with intervals that reach `z` standard errors. */
@@ -77,8 +79,9 @@ export function changeOf(
   const [a, b] = estimatesAt(readings, z);
   const change = a && b && a.value !== 0 ? (b.value - a.value) / a.value : null;
   const finding = a && b ? findingOf(figure, a, b) : "unknown";
-  const regression = finding === "worse" && limit !== null &&
-    Math.abs(change ?? Infinity) * 100 > limit;
+  const isLoss = !!a && !!b && (figure.higherIsBetter ? b.value < a.value : b.value > a.value);
+  const isOver = isLoss && limit !== null && Math.abs(change ?? Infinity) * 100 > limit;
+  const regression = isOver && finding === "worse";
   return {
     metric: figure.name,
     unit: figure.unit,
@@ -88,6 +91,7 @@ export function changeOf(
     finding,
     regression,
     limit,
+    over_limit: isOver,
     undecided: limit !== null && !regression && finding !== "better" &&
       !isCleared(figure, readings, limit),
   };

@@ -36,6 +36,11 @@ const MIN_SAMPLES = 5;
 const HISTOGRAM_RESOLUTION = 0.001;
 const TAIL_FROM = 90;
 
+/** The timeline follows these two times, and the second stands in for all others. */
+function seriesOf(metric: MetricName): Series {
+  return metric === "ttft" ? "ttft" : "request_latency";
+}
+
 function varianceOf(histogram: Histogram): number {
   const mean = histogram.sum / histogram.count;
   let squares = 0;
@@ -78,16 +83,19 @@ export function differ(a: Estimate, b: Estimate): boolean {
 /** Its intervals reach `z` standard errors to each side. */
 export class Noise {
   readonly results: ReportResults;
+  readonly #isOfPart: boolean;
   readonly #batches: Batches;
   readonly #histograms = new Map<MetricName, Histogram | null>();
 
   constructor(slice: Slice) {
     this.results = slice.results;
+    this.#isOfPart = slice.part !== undefined;
     this.#batches = new Batches(slice, slice.results.request_latency);
   }
 
   #histogramOf(metric: MetricName): Histogram | null {
-    if (this.results.histograms[metric] === undefined && this.#batches.isOfPart) return null;
+    // A part of a stage keeps the histograms of only some times.
+    if (this.#isOfPart && this.results.histograms[metric] === undefined) return null;
     return entryOf(this.#histograms, metric, () => histogramOf(this.results, metric));
   }
 
@@ -132,28 +140,39 @@ export class Noise {
     return Math.min(1, Math.sqrt(unevennessOf(histogram)) / ofMedian) || 1;
   }
 
+  /** The least margin, in seconds, that the timeline's variation leaves a figure. */
+  #floor(metric: MetricName, stat: Stat, isTail: boolean, z: number): number {
+    const series = seriesOf(metric);
+    const value = this.results[metric]![stat];
+    const edge = stat === "mean" ? this.#meanOverMedian(series) : 1;
+    const drift = value * edge * (this.#drift(series, isTail ? "p99" : "p50", z)?.relative ?? 0);
+    // Another time's drift stands in for its own, which cannot be more than all of its scatter.
+    const most = metric === series || isTail
+      ? Infinity
+      : z * Math.sqrt(varianceOf(this.#histogramOf(metric)!)) / scaleOf(metric);
+    return Math.max(value * HISTOGRAM_RESOLUTION, Math.min(drift, most));
+  }
+
   latency(metric: MetricName, stat: Stat, z: number): Estimate | null {
     const histogram = this.#histogramOf(metric);
     if (histogram === null) return null;
-    const value = this.results[metric]![stat];
-    const count = this.#independentSamples(metric, histogram);
-    const series = metric === "ttft" ? "ttft" : "request_latency";
+    const [series, scale] = [seriesOf(metric), scaleOf(metric)];
+    const requests = this.#independentSamples(metric, histogram);
     const percent = Number(stat.slice(1));
     const isTail = percent >= TAIL_FROM;
     const spells = isTail || stat === "mean" ? this.#spells(series) : 1;
-    const independent = count / Math.max(spells, this.#clumping(series, z));
+    const independent = requests / Math.max(spells, this.#clumping(series, z));
+    // However alike its requests are, a long run's median lies within what it has seen.
+    const fewest = isTail ? 0 : Math.min(requests, (z + 1) ** 2 * percent / (100 - percent));
     const [below, above = below] = stat === "mean"
-      ? [meanMargin(histogram, count / spells, z)]
-      : percentileMargins(histogram, independent, percent, z);
-    const drift = this.#drift(series, isTail ? "p99" : "p50", z);
-    const edge = stat === "mean" ? this.#meanOverMedian(series) : 1;
-    const least = value * Math.max(HISTOGRAM_RESOLUTION, edge * (drift?.relative ?? 0));
-    const scale = scaleOf(metric);
+      ? [meanMargin(histogram, requests / spells, z)]
+      : percentileMargins(histogram, Math.max(fewest, independent), percent, z);
+    const least = this.#floor(metric, stat, isTail, z);
     return {
-      value,
+      value: this.results[metric]![stat],
       below: Math.max(least, below / scale),
       above: Math.max(least, above / scale),
-      ...isTail && { samples: { histogram, scale, requests: count, independent } },
+      ...isTail && { samples: { histogram, scale, requests, independent } },
     };
   }
 

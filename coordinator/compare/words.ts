@@ -38,6 +38,11 @@ const FINDINGS: Record<MetricChange["finding"], [string, Tone]> = {
   unknown: ["too few samples", "plain"],
 };
 
+const UNDECIDED: Partial<Record<MetricChange["finding"], string>> = {
+  worse: "worse, near its limit",
+  noise: "cannot tell",
+};
+
 function formatChange(change: number | null): string {
   return change === null ? ABSENT : `${change > 0 ? "+" : ""}${(change * 100).toFixed(1)}%`;
 }
@@ -49,17 +54,13 @@ function findingText({ a, b, finding, regression, undecided }: MetricChange): [s
     return [`not measured in ${a === null ? "A" : "B"}`, undecided ? "doubtful" : tone];
   }
   if (!undecided) return [word, tone];
-  return [
-    { worse: "worse, near its limit", noise: "cannot tell" }[finding as string] ?? word,
-    "doubtful",
-  ];
+  return [UNDECIDED[finding] ?? word, "doubtful"];
 }
 
 function rowOf(change: MetricChange, name: string = change.metric, isDetail = false): ChangeRow {
-  const { a, b, unit, finding, undecided, limit } = change;
+  const { a, b, unit, finding, over_limit } = change;
   const [word, tone] = findingText(change);
-  const isOver = undecided && Math.abs(change.change ?? Infinity) * 100 > limit!;
-  const isNews = finding === "better" || finding === "worse" || isOver;
+  const isNews = finding === "better" || finding === "worse" || over_limit;
   return {
     change,
     cells: [name, formatInUnit(a, unit), formatInUnit(b, unit), formatChange(change.change), word],
@@ -111,7 +112,8 @@ function worstText(rows: readonly ChangeRow[]): string {
 
 function doubtText({ warnings, comparisons }: Comparisons, open: readonly ChangeRow[]): string {
   if (open.length > 0) {
-    const names = formatNames([...new Set(open.map(({ change }) => change.metric))]);
+    const suspects = open.toSorted((a, b) => +b.change.over_limit - +a.change.over_limit);
+    const names = formatNames([...new Set(suspects.map(({ change }) => change.metric))]);
     return `it cannot tell for ${names}. Longer runs or more repeats would narrow that`;
   }
   const codes = [...warnings.map(({ code }) => code), ...comparisons.flatMap((one) => one.doubts)];
