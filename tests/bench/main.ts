@@ -11,6 +11,7 @@ import { images } from "./images.ts";
 import { largeFleet } from "./large_fleet.ts";
 import { assertTwoLinuxCores, clearMeasuredCore, describeMachine } from "./machine.ts";
 import { longRun, manyRuns, openStreams, perRequestOutput, tlsLeaks } from "./memory.ts";
+import { otelRead } from "./otel_read.ts";
 import { parquetRead } from "./parquet_read.ts";
 import { prepareRows } from "./prepare_rows.ts";
 import { replayLog } from "./replay.ts";
@@ -50,6 +51,7 @@ const BY_DEFAULT: readonly Benchmark[] = [
   openStreams,
   openSessions,
   sessionCorpus,
+  otelRead,
   longRun,
   perRequestOutput,
   tlsLeaks,

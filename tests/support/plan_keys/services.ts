@@ -89,8 +89,14 @@ export class Services {
     const usage = { prompt_tokens: tokensOf(body), completion_tokens: tokens };
     function reply(words: number, isLast: boolean) {
       const content = " the".repeat(words);
+      // A forced call is cut short, so its arguments are no JSON.
+      const called = {
+        id: "live",
+        function: { name: body.tool_choice?.function?.name, arguments: "{" },
+      };
+      const calls = called.function.name && isLast && { tool_calls: [called] };
       const text = body.messages
-        ? { [body.stream ? "delta" : "message"]: { content } }
+        ? { [body.stream ? "delta" : "message"]: { content, ...calls } }
         : { text: content };
       const choices = [{ index: 0, ...text, finish_reason: isLast ? "length" : null }];
       return JSON.stringify({ choices, ...isLast && { usage } });

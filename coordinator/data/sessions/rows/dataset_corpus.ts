@@ -14,14 +14,11 @@ import { BadRecord, fieldOf, isBlank, looseName, shown } from "../../records/sou
 import { datasetFiles, fileRecords } from "../../sources/dataset_files.ts";
 import type { CorpusOpener, CorpusOptions } from "../session_corpus.ts";
 import { type SpooledCorpus, withCorpus } from "../text/spooled_corpus.ts";
-import { LeftOut, located, RowGroups } from "./row_groups.ts";
+import { LeftOut, located, OPENING_ROWS, RowGroups } from "./row_groups.ts";
 import { RowTimes } from "./row_times.ts";
 import { hasLinks, type Script, scriptOf, SESSION_NAMES, type SourceRow } from "./script.ts";
 import { addTree, BadRow, inRow } from "./session_tree.ts";
 import { StepReader } from "./step_reader.ts";
-
-/** Data with no id and no second turn among this many rows is taken for single requests. */
-const OPENING_ROWS = 10_000;
 
 class DatasetSessions implements Disposable {
   readonly reader: StepReader;

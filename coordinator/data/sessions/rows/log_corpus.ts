@@ -17,7 +17,7 @@ import { withoutQuotation } from "../../requests/read_log.ts";
 import { inOrder } from "../../sources/dataset_layout.ts";
 import type { CorpusOpener, CorpusOptions } from "../session_corpus.ts";
 import { type SpooledCorpus, withCorpus } from "../text/spooled_corpus.ts";
-import { LeftOut, type Located, located, RowGroups } from "./row_groups.ts";
+import { LeftOut, type Located, located, OPENING_ROWS, RowGroups } from "./row_groups.ts";
 import { RowTimes, type Timing } from "./row_times.ts";
 
 interface LoggedRow extends Located, Timing {
@@ -73,6 +73,7 @@ async function fill(
       const batch of logRecords({ ...plan, data: { ...plan.data, path: file } }, onEncoding)
     ) {
       hub.signal?.throwIfAborted();
+      if (rank >= OPENING_ROWS && !hasSessions) return null;
       for (const record of batch) {
         const where = located(file, record);
         try {

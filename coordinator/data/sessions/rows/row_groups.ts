@@ -6,6 +6,9 @@ import type { Warning } from "../../../../shared/warning.ts";
 import { Spool } from "../../agent_traces/spool.ts";
 import type { SourceRecord } from "../../records/source_record.ts";
 
+/** Data with no id and no second turn among this many rows is taken for single requests. */
+export const OPENING_ROWS = 10_000;
+
 /** Where a row is. */
 export interface Located {
   readonly line: number;
@@ -48,10 +51,6 @@ export class RowGroups<Row> implements Disposable {
 export class LeftOut {
   readonly #counts = { row: 0, session: 0 };
   #first = "";
-
-  get count(): number {
-    return this.#counts.row + this.#counts.session;
-  }
 
   add(what: "row" | "session", place: string, problem: string): void {
     this.#counts[what]++;
