@@ -5,7 +5,15 @@ import { planFor, runPlan } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";
 import { agentFor, instantServer } from "./support/prompts.ts";
 import { assertRefused } from "./support/refusal.ts";
-import { FIRST, graphOf, play, readTraces, SESSION_LOAD } from "./support/text_sessions.ts";
+import { startHub } from "./support/stand_ins/hub.ts";
+import {
+  FIRST,
+  graphOf,
+  play,
+  readSessions,
+  readTraces,
+  SESSION_LOAD,
+} from "./support/text_sessions.ts";
 import {
   assistant,
   callPart,
@@ -65,6 +73,20 @@ Deno.test("OTLP's spans are gathered by trace or conversation, from any line", a
   assert.deepEqual(sessions.map(graphOf), [DIAMOND_GRAPH, [[[], 0], [[0], 4]]]);
   const kept = await readTraces(lines, { filter: "length(spans) < `3`" });
   assert.deepEqual(kept.sessions.map(({ id }) => id), ["talk"]);
+});
+
+Deno.test("each row of a Hub dataset is a trace, and its spans may be JSON text", async () => {
+  const rows = ["kept", "other"].map((name) => ({
+    session_id: name,
+    spans: JSON.stringify(DIAMOND),
+  }));
+  const main = { "data/train-0.jsonl": jsonLines(rows) };
+  await using hub = startHub({ "datasets/org/agents": { revisions: { main } } });
+  await using home = await testFolder();
+  const otel_trace_replay = { hf_dataset_path: "org/agents", filter: "session_id == 'kept'" };
+  const env = { HF_ENDPOINT: hub.url, HF_HOME: home.path };
+  const { sessions } = await readSessions({}, () => ({ data: { otel_trace_replay } }), env);
+  assert.deepEqual(sessions.map((it) => [it.id, graphOf(it)]), [["kept", DIAMOND_GRAPH]]);
 });
 
 Deno.test("the graph has the closure of the rules as they are written", () => {

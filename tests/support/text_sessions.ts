@@ -23,6 +23,7 @@ type Parts = Partial<Record<"data" | "api" | "server", Record<string, unknown>>>
 export async function readSessions(
   files: Record<string, unknown[] | string>,
   partsFor: (path: string) => Parts,
+  env: Record<string, string> = {},
 ) {
   await using folder = await testFolder();
   const paths: string[] = [];
@@ -33,7 +34,7 @@ export async function readSessions(
   const parts = { api: { type: "chat" }, ...given, load: SESSION_LOAD };
   const plan = planSchema.parse({ ...parts, server: { type: "mock", ...parts.server } });
   const corpus = await openSessionCorpus(plan, {
-    hub: { env: () => undefined },
+    hub: { env: (name) => env[name] },
     onEncoding() {},
     onProgress() {},
   });
