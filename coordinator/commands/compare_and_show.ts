@@ -5,7 +5,7 @@ import { comparisonJunit } from "../compare/views/junit.ts";
 import { comparisonMarkdown } from "../compare/views/markdown.ts";
 import { comparisonPage, curvesOf } from "../compare/views/page.ts";
 import { parseLimits } from "../compare/limits.ts";
-import type { Chart } from "../page/chart.ts";
+import type { Chart } from "../page/elements/chart.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
 import { namedFile } from "../store/named_file.ts";
 import { renderComparisons } from "../compare/views/terminal.ts";

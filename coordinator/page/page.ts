@@ -3,8 +3,8 @@ import { readFileSync } from "node:fs";
 import { stripTypeScriptTypes } from "node:module";
 // Its files are read below. Deno fetches a package only if something imports it.
 import "uplot/package.json" with { type: "json" };
-import type { View } from "./chart.ts";
-import { type Content, markup } from "./markup.ts";
+import type { View } from "./elements/chart.ts";
+import { type Content, markup } from "./elements/markup.ts";
 
 export interface Page {
   readonly html: string;

@@ -5,16 +5,16 @@ import { formatDuration, formatNumber } from "../report/numbers.ts";
 import { formatFleet, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
-import { capacity } from "./capacity.ts";
-import type { Chart, View } from "./chart.ts";
-import { checks } from "./checks.ts";
-import { badge, type Content, heading, type Markup, markup } from "./markup.ts";
-import { datasetSection } from "./dataset.ts";
-import { mediaSection } from "./media.ts";
-import { adapterSection, regionSection, stagesBy, workloadSection } from "./parts.ts";
-import { exemplarSection, replicaSection } from "./replicas.ts";
-import { percentileCharts, throughputCharts, workloadCharts } from "./stage_charts.ts";
-import { cacheSection, sessionSection } from "./sessions.ts";
+import { capacity } from "./sections/capacity.ts";
+import type { Chart, View } from "./elements/chart.ts";
+import { checks } from "./sections/checks.ts";
+import { badge, type Content, heading, type Markup, markup } from "./elements/markup.ts";
+import { datasetSection } from "./sections/dataset.ts";
+import { mediaSection } from "./sections/media.ts";
+import { adapterSection, regionSection, stagesBy, workloadSection } from "./sections/parts.ts";
+import { exemplarSection, replicaSection } from "./sections/replicas.ts";
+import { percentileCharts, throughputCharts, workloadCharts } from "./charts/stage_charts.ts";
+import { cacheSection, sessionSection } from "./sections/sessions.ts";
 import {
   agentTable,
   distributionTable,
@@ -23,8 +23,8 @@ import {
   serverLatencyTable,
   serverTable,
   stageTable,
-} from "./tables.ts";
-import { serverCharts, timeAxisOf, timelineCharts } from "./time_charts.ts";
+} from "./sections/tables.ts";
+import { serverCharts, timeAxisOf, timelineCharts } from "./charts/time_charts.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 
 /** What leads a page. */

@@ -1,8 +1,8 @@
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
 import { sumRequests } from "../../shared/metrics/request_counts.ts";
 import { buildReport } from "../judge/build_report.ts";
-import type { View } from "../page/chart.ts";
-import { markup } from "../page/markup.ts";
+import type { View } from "../page/elements/chart.ts";
+import { markup } from "../page/elements/markup.ts";
 import { type Headline, modelOf, viewOf } from "../page/view.ts";
 import type { Report } from "../report/schema.ts";
 import type { RunRecord } from "../results/record.ts";

@@ -1,4 +1,4 @@
-import { badge, type Content, heading, markup, table } from "../page/markup.ts";
+import { badge, type Content, heading, markup, table } from "../page/elements/markup.ts";
 import { type Page, plainPage, viewPage } from "../page/page.ts";
 import { banner, formatStart } from "../page/view.ts";
 import { ABSENT, formatNumber } from "../report/numbers.ts";

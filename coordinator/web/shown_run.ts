@@ -1,5 +1,5 @@
 import { concluded } from "../judge/conclusions/conclusion.ts";
-import type { View } from "../page/chart.ts";
+import type { View } from "../page/elements/chart.ts";
 import { banner, modelOf, viewOf } from "../page/view.ts";
 import type { Conclusion, Report } from "../report/schema.ts";
 

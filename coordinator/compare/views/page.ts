@@ -1,9 +1,16 @@
 import type { Warning } from "../../../shared/warning.ts";
-import type { Chart } from "../../page/chart.ts";
-import { checkList } from "../../page/checks.ts";
-import { badge, type Column, type Content, heading, markup, table } from "../../page/markup.ts";
+import type { Chart } from "../../page/elements/chart.ts";
+import { checkList } from "../../page/sections/checks.ts";
+import {
+  badge,
+  type Column,
+  type Content,
+  heading,
+  markup,
+  table,
+} from "../../page/elements/markup.ts";
 import { viewPage } from "../../page/page.ts";
-import { curveCharts } from "../../page/stage_charts.ts";
+import { curveCharts } from "../../page/charts/stage_charts.ts";
 import { banner, chartSection } from "../../page/view.ts";
 import { ABSENT } from "../../report/numbers.ts";
 import type { Comparison, Setup } from "../compare.ts";

@@ -1,7 +1,7 @@
 import { EXIT } from "../../../shared/errors.ts";
-import { badge, type Content, heading, markup, table } from "../../page/markup.ts";
+import { badge, type Content, heading, markup, table } from "../../page/elements/markup.ts";
 import { plainPage } from "../../page/page.ts";
-import { figure, words } from "../../page/tables.ts";
+import { figure, words } from "../../page/sections/tables.ts";
 import { banner, formatStart } from "../../page/view.ts";
 import { ABSENT, formatDuration, formatNumber } from "../../report/numbers.ts";
 import { formatValue } from "../plan/naming.ts";

@@ -1,6 +1,6 @@
 // Speed for each user against throughput for each GPU, over every load of every cell.
 import { withFrontier } from "../../judge/answers/pareto.ts";
-import { type Content, heading, markup } from "../../page/markup.ts";
+import { type Content, heading, markup } from "../../page/elements/markup.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { Experiment, ExperimentCell, Interval } from "../schema.ts";
 import { rateOf } from "./tables.ts";

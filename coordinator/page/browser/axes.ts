@@ -1,7 +1,7 @@
 /// <reference lib="dom" />
 import type uPlot from "uplot";
 import { formatInUnit, formatNumber } from "../../report/numbers.ts";
-import type { Chart } from "../chart.ts";
+import type { Chart } from "../elements/chart.ts";
 import { FONT, themeColor } from "./paint.ts";
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800]

@@ -1,5 +1,5 @@
 /// <reference lib="dom" />
-import type { Drawings } from "../chart.ts";
+import type { Drawings } from "../elements/chart.ts";
 import { darkScheme } from "./paint.ts";
 import { layoutOf, Plot } from "./plot.ts";
 

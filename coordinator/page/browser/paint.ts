@@ -1,6 +1,6 @@
 /// <reference lib="dom" />
 import uPlot from "uplot";
-import type { Chart, Line, TimeAxis } from "../chart.ts";
+import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 
 // What is drawn on a chart besides its lines.
 

@@ -1,7 +1,7 @@
 /// <reference lib="dom" />
 import uPlot from "uplot";
 import { formatInUnit } from "../../report/numbers.ts";
-import type { Chart, Line, TimeAxis } from "../chart.ts";
+import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 import { formatClock, isLogarithmic, xAxis, xRange, yAxis, yRange } from "./axes.ts";
 import {
   colorOf,

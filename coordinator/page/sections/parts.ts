@@ -1,14 +1,14 @@
 // The load's regions, workloads and adapters, side by side.
-import { tabulate } from "../../shared/collections.ts";
-import { sumRequests } from "../../shared/metrics/request_counts.ts";
-import { Tally } from "../../shared/metrics/tally.ts";
-import { clip } from "../../shared/text.ts";
-import { formatNumber, formatSeconds, formatShape, formatShare } from "../report/numbers.ts";
-import type { Statistics } from "../report/results_schema.ts";
-import type { Report, ReportRegion, ReportStage, ReportWorkload } from "../report/schema.ts";
-import { statisticsOf } from "../report/statistics.ts";
-import { traceLabel, traceText } from "../report/traces.ts";
-import { type Column, type Content, heading, type Markup, table } from "./markup.ts";
+import { tabulate } from "../../../shared/collections.ts";
+import { sumRequests } from "../../../shared/metrics/request_counts.ts";
+import { Tally } from "../../../shared/metrics/tally.ts";
+import { clip } from "../../../shared/text.ts";
+import { formatNumber, formatSeconds, formatShape, formatShare } from "../../report/numbers.ts";
+import type { Statistics } from "../../report/results_schema.ts";
+import type { Report, ReportRegion, ReportStage, ReportWorkload } from "../../report/schema.ts";
+import { statisticsOf } from "../../report/statistics.ts";
+import { traceLabel, traceText } from "../../report/traces.ts";
+import { type Column, type Content, heading, type Markup, table } from "../elements/markup.ts";
 import { figure, RESULTS, words } from "./tables.ts";
 
 const MAX_NAME_LENGTH = 120;

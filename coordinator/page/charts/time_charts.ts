@@ -1,6 +1,6 @@
-import { clip, printable } from "../../shared/text.ts";
-import type { Report } from "../report/schema.ts";
-import type { Chart, Line, TimeAxis } from "./chart.ts";
+import { clip, printable } from "../../../shared/text.ts";
+import type { Report } from "../../report/schema.ts";
+import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 import { splitPanels } from "./split_panels.ts";
 import { type Reading, timeCharts } from "./time_series.ts";
 

@@ -1,4 +1,4 @@
-import type { ThresholdResult } from "../report/schema.ts";
+import type { ThresholdResult } from "../../report/schema.ts";
 
 // What the coordinator hands to the browser's chart code, as JSON.
 

@@ -1,9 +1,9 @@
-import { clip, printable } from "../../shared/text.ts";
-import { samplesFor } from "../judge/conclusions/ruling.ts";
-import { histogramOf, scaleOf } from "../report/distribution.ts";
-import { formatNumber, formatShape, toSixDigits } from "../report/numbers.ts";
-import type { Report, ReportStage } from "../report/schema.ts";
-import type { Chart, Line } from "./chart.ts";
+import { clip, printable } from "../../../shared/text.ts";
+import { samplesFor } from "../../judge/conclusions/ruling.ts";
+import { histogramOf, scaleOf } from "../../report/distribution.ts";
+import { formatNumber, formatShape, toSixDigits } from "../../report/numbers.ts";
+import type { Report, ReportStage } from "../../report/schema.ts";
+import type { Chart, Line } from "../elements/chart.ts";
 
 const LATENCIES = [
   ["ttft", "Time to first token"],

@@ -1,13 +1,13 @@
-import { clip } from "../../shared/text.ts";
-import type { Concluded } from "../judge/conclusions/conclusion.ts";
+import { clip } from "../../../shared/text.ts";
+import type { Concluded } from "../../judge/conclusions/conclusion.ts";
 import {
   type Finding,
   standingWarnings,
   thresholdFindings,
   trustFindings,
-} from "../judge/conclusions/findings.ts";
-import type { Tone } from "../report/schema.ts";
-import { type Markup, markup } from "./markup.ts";
+} from "../../judge/conclusions/findings.ts";
+import type { Tone } from "../../report/schema.ts";
+import { type Markup, markup } from "../elements/markup.ts";
 
 const SIGNS: Record<Tone, [sign: string, meaning: string]> = {
   good: ["✓", "Fine"],

@@ -1,6 +1,6 @@
-import { sumOf } from "../../shared/collections.ts";
-import { toSixDigits } from "../report/numbers.ts";
-import type { Chart, Line } from "./chart.ts";
+import { sumOf } from "../../../shared/collections.ts";
+import { toSixDigits } from "../../report/numbers.ts";
+import type { Chart, Line } from "../elements/chart.ts";
 import { hasData } from "./stage_charts.ts";
 
 interface Span {

@@ -1,9 +1,9 @@
-import { sizeName } from "../../shared/content/media.ts";
-import { MEDIA_METRICS, METRICS } from "../../shared/metrics/catalog.ts";
-import { mediaText } from "../report/media.ts";
-import { formatNumber } from "../report/numbers.ts";
-import type { Report } from "../report/schema.ts";
-import { type Content, heading, table } from "./markup.ts";
+import { sizeName } from "../../../shared/content/media.ts";
+import { MEDIA_METRICS, METRICS } from "../../../shared/metrics/catalog.ts";
+import { mediaText } from "../../report/media.ts";
+import { formatNumber } from "../../report/numbers.ts";
+import type { Report } from "../../report/schema.ts";
+import { type Content, heading, table } from "../elements/markup.ts";
 import { figure, words } from "./tables.ts";
 
 /** What successful requests carried, and what each server charged for it. */

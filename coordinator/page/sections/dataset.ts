@@ -1,6 +1,6 @@
-import type { DatasetReading } from "../../shared/content/dataset_reading.ts";
-import type { Report } from "../report/schema.ts";
-import { type Content, heading, table } from "./markup.ts";
+import type { DatasetReading } from "../../../shared/content/dataset_reading.ts";
+import type { Report } from "../../report/schema.ts";
+import { type Content, heading, table } from "../elements/markup.ts";
 import { words } from "./tables.ts";
 
 /** How each column was read. What was not sent is among the warnings. */

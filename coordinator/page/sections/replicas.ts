@@ -1,10 +1,15 @@
 // The page's sections on replicas, and on single requests.
-import { EXEMPLAR_KINDS, type ExemplarKind } from "../../shared/metrics/exemplars.ts";
-import { formatClock, idsOf, leadingExemplars, type StageExemplar } from "../report/exemplars.ts";
-import { ABSENT, formatNumber, formatSeconds } from "../report/numbers.ts";
-import { hasStatistics, type ReplicaResults } from "../report/replicas_schema.ts";
-import type { Report } from "../report/schema.ts";
-import { badge, type Column, type Content, heading, markup, table } from "./markup.ts";
+import { EXEMPLAR_KINDS, type ExemplarKind } from "../../../shared/metrics/exemplars.ts";
+import {
+  formatClock,
+  idsOf,
+  leadingExemplars,
+  type StageExemplar,
+} from "../../report/exemplars.ts";
+import { ABSENT, formatNumber, formatSeconds } from "../../report/numbers.ts";
+import { hasStatistics, type ReplicaResults } from "../../report/replicas_schema.ts";
+import type { Report } from "../../report/schema.ts";
+import { badge, type Column, type Content, heading, markup, table } from "../elements/markup.ts";
 import { figure, RESULTS, words } from "./tables.ts";
 
 type Replica = ReplicaResults & { readonly name: string };

@@ -1,16 +1,16 @@
-import { isTime, METRICS, TITLED } from "../../shared/metrics/catalog.ts";
-import { cancelledUnasked } from "../../shared/metrics/request_counts.ts";
-import { needsOutput } from "../../shared/plan/pooling.ts";
-import { clip } from "../../shared/text.ts";
+import { isTime, METRICS, TITLED } from "../../../shared/metrics/catalog.ts";
+import { cancelledUnasked } from "../../../shared/metrics/request_counts.ts";
+import { needsOutput } from "../../../shared/plan/pooling.ts";
+import { clip } from "../../../shared/text.ts";
 import {
   type Concluded,
   type ConcludedStage,
   leadingResults,
-} from "../judge/conclusions/conclusion.ts";
-import { goodputText } from "../judge/conclusions/findings.ts";
-import { samplesFor, tooFew } from "../judge/conclusions/ruling.ts";
-import { missOf } from "../judge/conclusions/stage.ts";
-import { isCacheNotable } from "../report/cache.ts";
+} from "../../judge/conclusions/conclusion.ts";
+import { goodputText } from "../../judge/conclusions/findings.ts";
+import { samplesFor, tooFew } from "../../judge/conclusions/ruling.ts";
+import { missOf } from "../../judge/conclusions/stage.ts";
+import { isCacheNotable } from "../../report/cache.ts";
 import {
   ABSENT,
   formatDuration,
@@ -18,12 +18,19 @@ import {
   formatSeconds,
   formatShape,
   formatShare,
-} from "../report/numbers.ts";
-import { formatService, successions } from "../report/roster.ts";
-import type { DistributionSummary, Statistics } from "../report/results_schema.ts";
-import type { Report, ReportAgent } from "../report/schema.ts";
-import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../report/server_latencies.ts";
-import { badge, type Column, type Content, type Markup, markup, table } from "./markup.ts";
+} from "../../report/numbers.ts";
+import { formatService, successions } from "../../report/roster.ts";
+import type { DistributionSummary, Statistics } from "../../report/results_schema.ts";
+import type { Report, ReportAgent } from "../../report/schema.ts";
+import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../../report/server_latencies.ts";
+import {
+  badge,
+  type Column,
+  type Content,
+  type Markup,
+  markup,
+  table,
+} from "../elements/markup.ts";
 
 const MAX_MESSAGES = 3;
 const MAX_MESSAGE_LENGTH = 500;

@@ -1,10 +1,10 @@
-import { answerOf } from "../judge/answers/answer.ts";
-import type { Concluded } from "../judge/conclusions/conclusion.ts";
-import { goodputText } from "../judge/conclusions/findings.ts";
-import { formatNumber, formatShare } from "../report/numbers.ts";
-import { ratesOf, type Statistics } from "../report/results_schema.ts";
-import type { Cost } from "../report/schema.ts";
-import { type Content, type Markup, markup } from "./markup.ts";
+import { answerOf } from "../../judge/answers/answer.ts";
+import type { Concluded } from "../../judge/conclusions/conclusion.ts";
+import { goodputText } from "../../judge/conclusions/findings.ts";
+import { formatNumber, formatShare } from "../../report/numbers.ts";
+import { ratesOf, type Statistics } from "../../report/results_schema.ts";
+import type { Cost } from "../../report/schema.ts";
+import { type Content, type Markup, markup } from "../elements/markup.ts";
 import { percentile } from "./tables.ts";
 
 const SO_FAR = { stage: null, title: "So far", detail: "" };

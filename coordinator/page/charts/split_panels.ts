@@ -1,6 +1,6 @@
-import { sum } from "../../shared/collections.ts";
-import type { Report } from "../report/schema.ts";
-import type { Chart } from "./chart.ts";
+import { sum } from "../../../shared/collections.ts";
+import type { Report } from "../../report/schema.ts";
+import type { Chart } from "../elements/chart.ts";
 import { styleOf } from "./stage_charts.ts";
 import type { Panel, Reading } from "./time_series.ts";
 

@@ -1,7 +1,7 @@
 import { html } from "hono/html";
-import { counted, printable } from "../../shared/text.ts";
-import { ABSENT } from "../report/numbers.ts";
-import type { Tone } from "../report/schema.ts";
+import { counted, printable } from "../../../shared/text.ts";
+import { ABSENT } from "../../report/numbers.ts";
+import type { Tone } from "../../report/schema.ts";
 
 export type Markup = ReturnType<typeof html>;
 export type Content = Markup | string | number | false | null | undefined | readonly Content[];

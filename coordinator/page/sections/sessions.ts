@@ -1,11 +1,11 @@
 // What users who come back look like: their sessions, their turns, and the cache that serves them.
-import { type Concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
-import { sessionsText } from "../judge/conclusions/session_findings.ts";
-import { binName, cacheText, turnsText } from "../report/cache.ts";
-import { formatNumber, formatSeconds, formatShape, formatShare } from "../report/numbers.ts";
-import type { BinResults, Statistics } from "../report/results_schema.ts";
-import type { Report } from "../report/schema.ts";
-import { type Column, type Content, heading, type Markup, table } from "./markup.ts";
+import { type Concluded, leadingResults } from "../../judge/conclusions/conclusion.ts";
+import { sessionsText } from "../../judge/conclusions/session_findings.ts";
+import { binName, cacheText, turnsText } from "../../report/cache.ts";
+import { formatNumber, formatSeconds, formatShape, formatShare } from "../../report/numbers.ts";
+import type { BinResults, Statistics } from "../../report/results_schema.ts";
+import type { Report } from "../../report/schema.ts";
+import { type Column, type Content, heading, type Markup, table } from "../elements/markup.ts";
 import { figure, percentile, words } from "./tables.ts";
 
 type Row = readonly [name: string, results: Statistics];
