@@ -18,13 +18,16 @@ export function onStopSignal(stop: (signal: StopSignal) => void): void {
   }
 }
 
+/** It stands apart, since a listener made for one run would keep that run in memory. */
+function ignore(): void {}
+
 /** Shows progress on standard error for as long as the work takes. */
 export async function withProgress<Value>(
   record: () => RunRecord,
   work: Promise<Value>,
 ): Promise<Value> {
   // Whoever reads the progress may go away, and the work goes on without them.
-  process.stderr.on("error", () => {});
+  process.stderr.off("error", ignore).on("error", ignore);
   const progress = createProgress(process.stderr);
   const timer = setInterval(() => progress.update(record()), REFRESH_MS);
   try {
