@@ -61,6 +61,20 @@ Deno.test("a turn waits for the sub-agents that had ended, and their time is not
   assert.deepEqual(byThought.slice(3), expected.slice(3));
 });
 
+Deno.test("sub-agents that are stamped with their ends start together, and are waited for", async () => {
+  const lasting = (t: number, seconds: number, id: number) =>
+    subAgent(t, [request(0, [id], 20, { api_time: seconds })], { duration_ms: 1000 * seconds });
+  assert.deepEqual(
+    await graph([request(0, [1]), lasting(7.5, 6, 10), lasting(10.5, 9, 20), request(12, [1, 2])]),
+    [[[], 0], [[0], 500], [[0], 500], [[1, 2], 1500]],
+  );
+  // This one cannot have ended at 1.5, as it would have begun before the reply that called it.
+  assert.deepEqual(
+    await graph([request(0, [1]), lasting(1.5, 6, 10), request(9, [1, 2])]),
+    [[[], 0], [[0], 500], [[1], 1500]],
+  );
+});
+
 Deno.test("requests that overlapped run side by side, unless the overlap is rounding", async () => {
   const slow = { api_time: 5 };
   assert.deepEqual(

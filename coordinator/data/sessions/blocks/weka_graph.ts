@@ -34,6 +34,30 @@ function countsFromSubAgents({ steps }: WekaAgent): boolean {
   });
 }
 
+type Step = WekaRequest | WekaAgent;
+
+function byTime(one: Step, other: Step): number {
+  return one.t - other.t;
+}
+
+/**
+ * The recorder whose times count from each sub-agent gives one the time at which its result came
+ * back. A `t` is taken for such an end if the duration fits between it and the reply before it.
+ */
+function atTheirStarts(steps: readonly Step[]): Step[] {
+  let repliedAt = Infinity;
+  return steps.map((step) => {
+    if (!isAgent(step)) {
+      repliedAt = step.t + (step.apiTime ?? 0);
+      return step;
+    }
+    const start = step.t - (step.duration ?? 0);
+    return start > repliedAt - ROUNDING
+      ? { ...step, t: Math.min(step.t, Math.max(start, repliedAt)) }
+      : step;
+  });
+}
+
 class Graph {
   readonly calls: WekaCall[] = [];
 
@@ -41,7 +65,8 @@ class Graph {
 
   /** Adds an agent whose times count from `base`, and gives the calls that end it. */
   addAgent(agent: WekaAgent, base: number, spawners: readonly WekaCall[]): WekaCall[] {
-    const steps = agent.steps.toSorted((one, other) => one.t - other.t);
+    const recorded = agent.steps.toSorted(byTime);
+    const steps = this.isRelative ? atTheirStarts(recorded).sort(byTime) : recorded;
     const requests = steps.filter((step): step is WekaRequest => !isAgent(step));
     let open: Branch[] = [];
     let previous: WekaCall | undefined;
@@ -85,7 +110,7 @@ function withoutImplied(calls: ReadonlySet<WekaCall>): WekaCall[] {
 }
 
 /** How much later than its `t` a step may really have begun. */
-function slack(step: WekaRequest | WekaAgent): number {
+function slack(step: Step): number {
   return !isAgent(step) && Number.isInteger(step.t) ? ROUNDING / 2 : 1e-6;
 }
 

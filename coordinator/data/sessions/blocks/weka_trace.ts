@@ -23,6 +23,7 @@ export interface WekaAgent {
   readonly t: number;
   /** Null for the main agent. */
   readonly kind: string | null;
+  readonly duration: number | null;
   /** Its tools and system prompt. */
   readonly openingTokens: number;
   readonly steps: readonly (WekaRequest | WekaAgent)[];
@@ -48,12 +49,12 @@ function tokensIn(fields: Fields, key: string, path: string): number | null {
   throw new BadRecord(`${path}${key} is ${tokens}, over the limit of ${LIMITS.tokens} tokens`);
 }
 
-function secondsIn(fields: Fields, key: string, path: string): number | null {
+function timeIn(fields: Fields, key: string, path: string, unit = "seconds"): number | null {
   const value = fields[key];
   if (isBlank(value)) return null;
-  const seconds = typeof value === "string" ? Number(value) : value;
-  if (typeof seconds === "number" && Number.isFinite(seconds)) return seconds;
-  throw new BadRecord(`${path}${key} is ${shown(value)}; write a number of seconds`);
+  const time = typeof value === "string" ? Number(value) : value;
+  if (typeof time === "number" && Number.isFinite(time)) return time;
+  throw new BadRecord(`${path}${key} is ${shown(value)}; write a number of ${unit}`);
 }
 
 function required(value: number | null, key: string): number {
@@ -64,7 +65,7 @@ function required(value: number | null, key: string): number {
 function stepOf(fields: unknown, place: string, depth: number): WekaRequest | WekaAgent {
   if (!isMap(fields)) throw new BadRecord(`${place} is ${shown(fields)}, not an object`);
   const path = `${place}.`;
-  const t = required(secondsIn(fields, "t", path), `${path}t`);
+  const t = required(timeIn(fields, "t", path), `${path}t`);
   const type = String(fields.type ?? "n").toLowerCase();
   if (type === "subagent") {
     return { ...agentOf(fields, path, depth + 1), t, kind: String(fields.subagent_type ?? "") };
@@ -74,8 +75,8 @@ function stepOf(fields: unknown, place: string, depth: number): WekaRequest | We
   }
   return {
     t,
-    apiTime: secondsIn(fields, "api_time", path),
-    thinkTime: secondsIn(fields, "think_time", path),
+    apiTime: timeIn(fields, "api_time", path),
+    thinkTime: timeIn(fields, "think_time", path),
     inputTokens: required(tokensIn(fields, "in", path), `${path}in`),
     outputTokens: tokensIn(fields, "out", path),
     ids: blockIdsIn(fields.hash_ids, `${path}hash_ids`),
@@ -95,7 +96,9 @@ function agentOf(fields: Fields, path: string, depth: number): Omit<WekaAgent, "
         : `${path}requests is ${shown(steps)}, not a list`,
     );
   }
+  const durationMs = timeIn(fields, "duration_ms", path, "milliseconds");
   return {
+    duration: durationMs === null ? null : durationMs / 1000,
     openingTokens: (tokensIn(fields, "tool_tokens", path) ?? 0) +
       (tokensIn(fields, "system_tokens", path) ?? 0),
     steps: steps.map((step, at) => stepOf(step, `${path}requests[${at}]`, depth)),
