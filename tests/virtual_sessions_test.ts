@@ -3,7 +3,13 @@ import { buildReport } from "../coordinator/judge/build_report.ts";
 import { withSessionCounts } from "../coordinator/run/prepare/session_sources.ts";
 import { scheduleOf } from "../shared/load/schedule.ts";
 import { planSchema } from "../shared/plan/schema.ts";
-import { joined, near, type VirtualFleetOptions } from "./support/stand_ins/virtual_fleet.ts";
+import { slotServer } from "./support/stand_ins/slot_server.ts";
+import {
+  joined,
+  near,
+  PROMPT,
+  type VirtualFleetOptions,
+} from "./support/stand_ins/virtual_fleet.ts";
 import {
   bySession,
   chain,
@@ -185,6 +191,61 @@ Deno.test("a rate's last sessions get the grace to finish in", async () => {
   assert.deepEqual(summary.sessions, fates({ planned: 4, succeeded: 3, cancelled: 1 }));
   assert.deepEqual([summary.requests.planned, summary.requests.succeeded, exit_code], [11, 11, 0]);
   assert.ok(timeline.every(({ planned }) => planned === null));
+});
+
+/** Stages of sessions of four turns, each rate for 20 s. */
+async function atRates(
+  rates: number[],
+  answer: NonNullable<Options["answer"]>,
+  options: Options = {},
+) {
+  const prompt = { ...PROMPT, outputTokens: 1000 };
+  const plan = { report: { target_rate: 100 } };
+  const world = await worldOf(options.graphs ?? [chain(4, 100)], {
+    answer,
+    prompt,
+    plan,
+    ...options,
+  });
+  for (const session_rate of rates) await play(world, { session_rate, duration: 20 }, 200_000);
+  return world;
+}
+
+Deno.test("a rate of sessions over the server's capacity is overloaded, and not sized from", async () => {
+  // A session takes 0.8 s of 8 slots, so 10 can begin each second. First turns are the quickest.
+  const server = () => slotServer(8, ({ call }) => call === 0 ? 80 : 240);
+  const world = await atRates([5, 30], server());
+  const report = reportOf(world);
+  const [light, heavy] = report.stages;
+  assert.deepEqual([light!.conclusion.word, heavy!.conclusion.word], ["done", "overloaded"]);
+  assert.deepEqual([report.knee!.evidence, report.knee!.stage], ["queue_growing", 0]);
+  assert.deepEqual([report.sizing!.stage, report.sizing!.replicas], [0, 5]);
+  const { steady } = heavy!;
+  const stageAt = world.arrivals.find(({ stage }) => stage === 1)!.at;
+  const ends = world.arrivals.map(({ endedAt }) => (endedAt! - stageAt) / 1000);
+  const served = ends.filter((end) => end > 20 - steady!.seconds && end <= 20).length;
+  near(steady!.requests_per_sec, served / steady!.seconds, 2);
+  const alone = reportOf(await atRates([30], server()));
+  assert.equal(alone.no_sizing_reason, "no rate of sessions was kept up");
+});
+
+Deno.test("sessions that outlast their stage show neither a queue nor a rate that holds", async () => {
+  // It batches without limit, and slows down as the load builds up.
+  const ends: number[] = [];
+  function answer({ at }: { at: number }) {
+    const ms = 1000 + 30 * ends.filter((end) => end > at).length;
+    ends.push(at + ms);
+    return { ms, tokens: 50 };
+  }
+  const world = await atRates([2], answer, { graphs: [chain(12, 500)] });
+  const { conclusion, queue_growth, steady } = reportOf(world).stages[0]!;
+  assert.deepEqual([conclusion.word, queue_growth, steady], ["filling", null, null]);
+  const record = world.state.record();
+  const load = { ...record.plan.load, search: { over: "session_rate" } as never };
+  const plan = { ...record.plan, load, thresholds: ["request_latency.p50 < 60s"] };
+  const [step] = buildReport({ ...record, plan, ending: { kind: "completed" } }).stages;
+  assert.equal(step!.conclusion.held, null);
+  assert.match(step!.conclusion.reason!, /still building up/);
 });
 
 Deno.test("on the clock, a rate's throughput is over the time in which its sessions sent", async () => {

@@ -77,7 +77,7 @@ export class Recorder {
   readonly #trend = new QueueTrend();
   /** The stage's mean gap between arrivals; 0 unless it is steady. */
   readonly #gapMs: number;
-  /** 0 unless it has a rate of requests. */
+  /** 0 unless it has a rate. */
   readonly #quarterMs: number;
   readonly #runStartAt: number;
   #second = 0;
@@ -100,10 +100,7 @@ export class Recorder {
     const { shape } = order;
     const isSteady = shape.kind === "rate" && shape.rate > 0 && shape.rate === shape.end_rate;
     this.#gapMs = isSteady ? 1000 / shape.rate : 0;
-    // A session's prompts grow, so a rising wait there is no sign of a queue.
-    this.#quarterMs = shape.kind === "rate" && !shape.sessions
-      ? 1000 * shape.duration / QUARTERS
-      : 0;
+    this.#quarterMs = shape.kind === "rate" ? 1000 * shape.duration / QUARTERS : 0;
     this.#runStartAt = order.startAt - order.runOffsetMs;
     this.#moments = new Moments(options.plan, this.#runStartAt);
     this.#headers = new ReplyHeaders(options.plan, options.secrets);
@@ -174,7 +171,8 @@ export class Recorder {
       this.#run.spans.credit(tally.progress, startAt, latest, latestInputTokens, outputTokens ?? 0);
       this.#moments.answered(this.#sampler.latest);
       this.#exemplars.succeeded(sent, reply, this.#sampler.latest);
-      if (this.#quarterMs > 0) this.#followTrend(sent, reply);
+      // Only a session's first call comes on the schedule, and with a prompt that has not grown.
+      if (this.#quarterMs > 0 && !sent.call) this.#followTrend(sent, reply);
     } else if (reply.failure !== null) {
       tally.addFailures(reply.failure.label, 1, [[reply.failure.message, 1]]);
       recordMs(tally.histograms.failed_latency, end - start);

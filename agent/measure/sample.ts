@@ -27,6 +27,8 @@ export interface Sent extends Pick<Call, "abandon" | "newConnection" | "failedOv
   readonly dueAt: number | null;
   /** How long its user waits after it has failed. */
   readonly backOffMs?: number;
+  /** Its position in its session's graph. */
+  readonly call?: number;
 }
 
 /** NaN stands for a time that was not measured. */

@@ -37,6 +37,7 @@ import { steadyOf, steadyOver } from "../results/steady.ts";
 import { recordFor, stageFor } from "../results/workload_view.ts";
 import { sizingOf } from "./answers/sizing.ts";
 import { materialLimits, reachOf } from "./causes/client_limits.ts";
+import { stillFilling } from "./causes/filling.ts";
 import { shortfallOf } from "./causes/shortfall.ts";
 import { slowReplicas } from "./causes/slow_replicas.ts";
 import { stepAt } from "./conclusions/capacity.ts";
@@ -167,10 +168,11 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const regions = regionsOf(record, stage, basis);
   const shortfall = shortfallOf({ ...stage, ...results, regions }, setting);
   const growth = queueGrowthOf(stage);
+  const filling = stillFilling({ shape: stage.shape, ...results });
   const thresholds = stage.warmup || isIdle(stage.shape)
     ? []
     : checkThresholds(plan.thresholds, stage, goodputLimits, shortfall, setting, record.workloads)
-      .map((result) => isSearch(record) ? inSearch(result, growth) : result);
+      .map((result) => isSearch(record) ? inSearch(result, growth, filling) : result);
   // A lag that is small beside the latencies still matters if it could have decided something.
   const wasDecisive = shortfall
     ? shortfall.kind === "unsent" && shortfall.limited_by === "client"

@@ -1,3 +1,4 @@
+import type { Progress } from "../../shared/metrics/progress.ts";
 import { type Moments, QUARTERS, type QueueTrend } from "../../shared/metrics/queue_trend.ts";
 
 /** A wait that grows by this share of the time that passes means that much more load than is served. */
@@ -54,6 +55,25 @@ function slopeOf(trend: QueueTrend, series: "ttft" | "latency", quarterMs: numbe
 export function queueGrowth(trend: QueueTrend, stageSeconds: number): number | null {
   const quarterMs = stageSeconds * 1000 / QUARTERS;
   return slopeOf(trend, "ttft", quarterMs) ?? slopeOf(trend, "latency", quarterMs);
+}
+
+/** A server whose output rose by more than this in the last quarter had not reached its limit. */
+const STILL_RISING = 1.05;
+
+/**
+ * The same for the first calls of sessions. Their load builds up for as long as a session lasts, and
+ * a server that batches slows down meanwhile, so its latency counts only once its output is flat.
+ */
+export function sessionQueueGrowth(
+  trend: QueueTrend,
+  stageSeconds: number,
+  progress: Progress,
+): number | null {
+  const quarterMs = stageSeconds * 1000 / QUARTERS;
+  const outputIn = (at: number): number =>
+    progress.between("output", at * quarterMs, (at + 1) * quarterMs);
+  const isFlat = outputIn(3) <= STILL_RISING * outputIn(2);
+  return isFlat ? queueGrowth(trend, stageSeconds) : slopeOf(trend, "ttft", quarterMs);
 }
 
 function riseMs(trend: QueueTrend, series: "ttft" | "latency"): number {

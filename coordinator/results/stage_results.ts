@@ -12,7 +12,7 @@ import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
 import type { Timestamps } from "../../shared/protocol/timestamps.ts";
 import { AgentHealth } from "./agent_health.ts";
 import { Cells } from "./cells.ts";
-import { fellBehind, overrunMs, queueGrowth } from "./queue_growth.ts";
+import { fellBehind, overrunMs, queueGrowth, sessionQueueGrowth } from "./queue_growth.ts";
 import type { SentExemplar, StageRecord, WorkloadResults } from "./record.ts";
 import type { Recoveries } from "./time/recovery.ts";
 
@@ -134,16 +134,19 @@ export class StageResults {
       }] as const
     );
     const trend = this.#trendOf({ workload });
+    const tally = this.#cells.select({ workload });
     return {
       requests: total(counts),
-      tally: this.#cells.select({ workload }),
+      tally,
       regions: new Map(regions),
       slots: sumOf(regions, ([, { slots }]) => slots),
       uncounted: ledgers.some(({ isUncounted }) => isUncounted),
       overrunMs: overrunMs(trend),
-      queueGrowth: shape.kind === "rate" && shape.rate === shape.end_rate
-        ? queueGrowth(trend, shape.duration)
-        : null,
+      queueGrowth: shape.kind !== "rate" || shape.rate !== shape.end_rate
+        ? null
+        : shape.sessions
+        ? sessionQueueGrowth(trend, shape.duration, tally.progress)
+        : queueGrowth(trend, shape.duration),
     };
   }
 }

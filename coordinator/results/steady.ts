@@ -62,7 +62,8 @@ function windowOf(stage: StageRecord, tally: Tally): Window | null {
     end = Math.min(end, tally.spans.requests.last - stage.start * 1000 - fill);
   }
   // A server that slows down under its backlog was full long before its slowest reply had ended.
-  if (stage.fellBehind) fill = Math.min(fill, Math.max(end / 2, latency.min / NANOSECONDS_PER_MS));
+  const isBehind = stage.requests.sessions ? stage.queueGrowth : stage.fellBehind;
+  if (isBehind) fill = Math.min(fill, Math.max(end / 2, latency.min / NANOSECONDS_PER_MS));
   if (end - fill < Math.max(SHORTEST_WINDOW_MS, fill / 2)) return null;
   const to = edgeBefore(end);
   if (stage.scheduleSeconds !== null || stage.requests.sessions) return { from: fill, to };
@@ -136,7 +137,9 @@ export function steadyOf(
   // of the load, the tokens so give the better count of requests.
   const { sum: output } = tally.histograms.output_tokens;
   const isOneKind = group.workload !== undefined || (stage.workloads?.size ?? 1) <= 1;
-  const isFair = isOneKind && cancelled + pooled === 0 && shape.kind !== "trace" && !stage.overlaps;
+  // A window sees other turns of its sessions than the whole stage does.
+  const isFair = isOneKind && cancelled + pooled === 0 && shape.kind !== "trace" &&
+    !stage.overlaps && !requests.sessions;
   const counted = rateOf("requests");
   const perSec = isFair && output > 0 ? rateOf("output") * succeeded / output : counted;
   return {

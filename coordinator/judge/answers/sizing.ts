@@ -32,8 +32,13 @@ export function shownCapacity(report: Concluded): Capacity | string {
   const best = stages.find(({ index }) => index === capacity.stage);
   const knee = thresholds.length === 0 ? kneeOf(report) : null;
   const peak = stages.find(({ index }) => index === knee?.peak_stage);
-  const stage = peak?.steady && (!best || servedBy(peak) >= servedBy(best)) ? peak : best;
+  // Under a backlog of sessions, what is served is mostly their early and cheaper turns.
+  const isSkewed = Boolean(peak?.sessions && peak.queue_growth);
+  const stage = peak?.steady && !isSkewed && (!best || servedBy(peak) >= servedBy(best))
+    ? peak
+    : best;
   if (stage === undefined) {
+    if (isSkewed) return "no rate of sessions was kept up";
     if (peak) return `stage ${peak.index} was too short for a steady rate`;
     return thresholds.length > 0
       ? "no stage was shown to meet the thresholds"

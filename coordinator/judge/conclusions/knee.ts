@@ -3,6 +3,7 @@ import type { Knee } from "../../results/answers/schema.ts";
 import { formatNumber, formatShape } from "../../report/numbers.ts";
 import { ratesOf } from "../../report/results_schema.ts";
 import type { ReportStage } from "../../report/schema.ts";
+import { stillFilling } from "../causes/filling.ts";
 import { type Setting, shortfallOf } from "../causes/shortfall.ts";
 import { isFailing } from "./stage.ts";
 
@@ -12,7 +13,6 @@ const FLAT = { moreLoad: 1.25, moreThroughput: 1.05, moreLatency: 1.15 };
 type Evidence = Setting & { readonly stages: readonly ReportStage[] };
 
 function askedOf({ planned_rate, shape }: ReportStage): number {
-  if (shape.kind === "rate" && shape.sessions) return (shape.rate + shape.end_rate) / 2;
   if (shape.kind === "rate") return (shape.rate + shape.end_rate) / 2;
   return shape.kind === "trace" ? planned_rate ?? 0 : shape.concurrency;
 }
@@ -38,11 +38,12 @@ export function fastest(stages: readonly ReportStage[]): ReportStage | undefined
 
 /** It had one load throughout, and only the server decided how much of that was served. */
 function showsServer(stage: ReportStage, setting: Setting): boolean {
-  const { shape, client_limited, held, requests } = stage;
+  const { shape, client_limited, held, requests, session_details } = stage;
   if (shape.kind === "rate" ? shape.rate !== shape.end_rate : shape.kind !== "concurrent") {
     return false;
   }
-  const waited = (held?.for_slot ?? 0) + (held?.for_conversation ?? 0) > 0;
+  const waited =
+    (held?.for_slot ?? 0) + (held?.for_conversation ?? 0) + (session_details?.held ?? 0) > 0;
   const shortfall = shortfallOf(stage, setting);
   return requests.succeeded > 0 && !client_limited && !waited && !isFailing(stage) &&
     (shortfall === null || shortfall.limited_by === "server");
@@ -65,7 +66,9 @@ function kneeWith(
 }
 
 function ofOpenLoop(stages: readonly ReportStage[], setting: Setting): Knee | null {
-  const keptUp = stages.filter((one) => !one.queue_growth && shortfallOf(one, setting) === null);
+  const keptUp = stages.filter((one) =>
+    !one.queue_growth && shortfallOf(one, setting) === null && stillFilling(one) === null
+  );
   // A queue under a load that the server bore at another time is no sign of its limit.
   const saturated = stages.filter((stage) =>
     stage.queue_growth && keptUp.every((other) => isHeavier(stage, other))
@@ -94,8 +97,7 @@ function slowdown(stage: ReportStage, from: ReportStage): number {
 /** Where the server saturated; null unless the stages show that it did. */
 export function kneeOf(report: Evidence): Knee | null {
   const stages = byLoad(report.stages).filter((stage) => showsServer(stage, report));
-  // A session waits for each reply before it goes on, so its queue is not followed as a rate's is.
-  return stages.every(({ shape }) => shape.kind === "rate" && !shape.sessions)
+  return stages.every(({ shape }) => shape.kind === "rate")
     ? ofOpenLoop(stages, report)
     : ofClosedLoop(stages);
 }

@@ -6,6 +6,7 @@ import type {
   StageConclusion,
   ThresholdResult,
 } from "../../report/schema.ts";
+import { stillFilling } from "../causes/filling.ts";
 import { type Setting, shortfallOf, TOLERATED_SHORTFALL } from "../causes/shortfall.ts";
 
 /** Over 1% of its requests failed. */
@@ -28,9 +29,15 @@ function growing(growth: number): string {
 }
 
 /** A search asks what can be kept up, and a figure that is still rising does not show that. */
-export function inSearch(result: ThresholdResult, growth: number | null): ThresholdResult {
-  if (growth === null || !result.passed) return result;
-  return { ...result, outcome: "no_verdict", limited_by: "server", reason: growing(growth) };
+export function inSearch(
+  result: ThresholdResult,
+  growth: number | null,
+  filling: string | null,
+): ThresholdResult {
+  const reason = growth === null ? filling : growing(growth);
+  if (reason === null || !result.passed) return result;
+  const limited_by = growth === null ? "nobody" : "server";
+  return { ...result, outcome: "no_verdict", limited_by, reason };
 }
 
 function doubt(word: string, by: Limiter, held: boolean | null, reason: string): StageConclusion {
@@ -76,6 +83,8 @@ function concludeWhole(stage: ReportStage): StageConclusion {
   if (stage.client_limited) {
     return doubt("client-limited", "client", true, "the agents fell behind");
   }
+  const filling = stillFilling(stage);
+  if (filling) return doubt("filling", "nobody", true, filling);
   const thin = withOutcome("too_few_samples");
   if (thin) return doubt("too few samples", "nobody", true, `${thin.threshold} has ${thin.reason}`);
   const [word, tone] = thresholds.length > 0
