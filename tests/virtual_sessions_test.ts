@@ -31,7 +31,7 @@ const FORK: Graph = [
   { parents: [1, 2], pauseMs: 200 },
 ];
 
-function worldOf(graphs: Graph[], { load, plan, ...options }: Options = {}) {
+function worldOf(graphs: readonly Graph[], { load, plan, ...options }: Options = {}) {
   return joined({
     agents: [{}],
     graphs,
