@@ -1,9 +1,15 @@
 import { isMap } from "../../shared/collections.ts";
+import { changedInputs, describeInput } from "../io/input_files.ts";
 import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { type Plan, planSchema } from "../../shared/plan/schema.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { formatNames, formatNumber, formatShare, formatStages } from "../report/numbers.ts";
-import type { Report } from "../report/schema.ts";
+import type { Report, ReportWorkload } from "../report/schema.ts";
+import type { ReportResults } from "../report/results_schema.ts";
+import { aboutWorkloads } from "../results/workload_state.ts";
+
+/** A plain run, or one workload of a mix. */
+type Traffic = ReportResults & Pick<ReportWorkload, "tokenizer" | "input_files">;
 
 const LENGTH_TOLERANCE = 0.02;
 const HIT_RATE_TOLERANCE = 0.03;
@@ -48,8 +54,16 @@ function plans(a: Report, b: Report): Warning[] {
   return [{ code: "plans_differ", message }];
 }
 
-function tokenizers(a: Report, b: Report): Warning[] {
-  const identity = ({ tokenizer }: Report): string =>
+/** A report that is older than the digests cannot tell of them. */
+function datasets({ input_files: a }: Traffic, { input_files: b }: Traffic): Warning[] {
+  return (a && b ? changedInputs(a, b) : []).map(({ role, before, after }) => ({
+    code: "datasets_differ",
+    message: inEach(`The ${role} files differ:`, describeInput(before), describeInput(after)),
+  }));
+}
+
+function tokenizers(a: Traffic, b: Traffic): Warning[] {
+  const identity = ({ tokenizer }: Traffic): string =>
     JSON.stringify([tokenizer?.fingerprint.sha256, tokenizer?.fingerprint.probe_ids]);
   if (identity(a) === identity(b)) return [];
   const [first, second] = [a, b].map(({ tokenizer }) =>
@@ -86,13 +100,13 @@ function servers(a: Report, b: Report): Warning[] {
   return [{ code: "servers_differ", message: inEach("The server is", first, second) }];
 }
 
-function hitRateOf({ summary: { cache_hit_rate, tokens } }: Report): number | null {
+function hitRateOf({ cache_hit_rate, tokens }: Traffic): number | null {
   if (cache_hit_rate !== undefined) return cache_hit_rate;
   return tokens.cached === null || tokens.input === 0 ? null : tokens.cached / tokens.input;
 }
 
 /** Some servers report cached tokens only when there are any. */
-function hitRates(a: Report, b: Report): Warning[] {
+function hitRates(a: Traffic, b: Traffic): Warning[] {
   const rates = [hitRateOf(a), hitRateOf(b)];
   if (Math.abs((rates[0] ?? 0) - (rates[1] ?? 0)) <= HIT_RATE_TOLERANCE) return [];
   const [first, second] = rates.map((rate) => rate === null ? "not reported" : formatShare(rate));
@@ -119,14 +133,28 @@ export function doubtsAbout(runs: readonly Report[], side: string): Warning[] {
   return warnings;
 }
 
+/** Between two mixes, each workload that both have is looked at by itself. */
+function inTraffic(a: Report, b: Report, find: (a: Traffic, b: Traffic) => Warning[]): Warning[] {
+  const whole = ({ summary, tokenizer, input_files }: Report): Traffic => (
+    { ...summary, tokenizer, input_files }
+  );
+  if (!a.workloads || !b.workloads) return find(whole(a), whole(b));
+  const others = new Map(Object.entries(b.workloads));
+  return Object.entries(a.workloads).flatMap(([name, own]) =>
+    (others.has(name) ? find(own, others.get(name)!) : [])
+      .map(({ code, message }) => ({ code, message: aboutWorkloads([name], message) }))
+  );
+}
+
 /** What else could explain a change between two runs. */
 export function differencesBetween(a: Report, b: Report): Warning[] {
   return [
     ...plans(a, b),
     ...servers(a, b),
-    ...tokenizers(a, b),
+    ...inTraffic(a, b, datasets),
+    ...inTraffic(a, b, tokenizers),
     ...lengths(a, b, "prompt"),
     ...lengths(a, b, "output"),
-    ...hitRates(a, b),
+    ...inTraffic(a, b, hitRates),
   ];
 }

@@ -1,4 +1,5 @@
 // The parts of a report that are the record's own facts, in the report's layout.
+import { jointDigest, listedInputs } from "../io/input_files.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { shownUrl } from "../../shared/plan/values/server_url.ts";
 import type { Report } from "../report/schema.ts";
@@ -40,12 +41,16 @@ function datasetOf({ dataset }: RunRecord): Report["dataset"] {
 
 export function findingsOf(
   record: RunRecord,
-): Pick<Report, "goodput_limits" | "servers" | "tokenizer" | "dataset" | "traces"> {
+): Pick<Report, "goodput_limits" | "servers" | "tokenizer" | "dataset" | "traces" | "input_files"> {
+  const { inputs = [] } = record;
+  const dataset = datasetOf(record);
+  const digests = inputs.filter(({ role }) => role === "dataset").map(({ sha256 }) => sha256);
   return {
     goodput_limits: record.goodputLimits,
     servers: record.servers.map(serverOf),
     tokenizer: tokenizerOf(record),
-    dataset: datasetOf(record),
+    dataset: dataset && { ...dataset, sha256: jointDigest(digests) },
+    ...(inputs.length > 0 && { input_files: listedInputs(inputs).map((file) => ({ ...file })) }),
     ...(record.traces.length > 0 && { traces: [...record.traces] }),
   };
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { mediaCostsSchema } from "../../shared/content/media.ts";
+import { inputFileSchema } from "../io/input_files.ts";
 import { timestampsSchema } from "../../shared/protocol/timestamps.ts";
 import { stageShapeSchema } from "../../shared/load/stage.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -266,6 +267,8 @@ const runSchema = z.object({
   }).nullable(),
   dataset: z.object({
     name: z.string(),
+    /** Of its file, or of the list of the digests of those that were read. See `input_files`. */
+    sha256: z.string().nullish(),
     rows: z.record(z.string(), z.int()),
     unusable: z.object({
       count,
@@ -277,6 +280,8 @@ const runSchema = z.object({
   }).nullable(),
   /** How each of the plan's traces was read. */
   traces: z.array(traceReadingSchema).optional(),
+  /** The files that the prompts and times came from, if any. */
+  input_files: z.array(inputFileSchema).optional(),
   /** Redacted. */
   plan: z.custom<Plan>((plan) => planParts.safeParse(plan).success, "is not a plan"),
   server_metrics: serverMetricsSchema.nullable(),
@@ -302,6 +307,7 @@ const workloadSchema = resultsSchema.extend({
     tokenizer: true,
     dataset: true,
     traces: true,
+    input_files: true,
   }).shape,
   /** Where there are several. */
   regions: z.record(z.string(), statisticsSchema).optional(),

@@ -1,3 +1,4 @@
+import type { InputFile } from "../io/input_files.ts";
 import type { StageShape } from "../../shared/load/stage.ts";
 import type { Exemplar, ExemplarKind } from "../../shared/metrics/exemplars.ts";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
@@ -190,7 +191,7 @@ export interface DatasetRecord {
 /** What preparing finds out about a workload. */
 export type WorkloadFindings = Pick<
   RunRecord,
-  "servers" | "routes" | "tokenizer" | "dataset" | "sessions" | "mediaFiles" | "traces"
+  "servers" | "routes" | "tokenizer" | "dataset" | "sessions" | "mediaFiles" | "traces" | "inputs"
 >;
 
 /** One workload of a mix. Laid over the run's record, it gives the record of a plain plan. */
@@ -223,6 +224,8 @@ export interface RunRecord {
   readonly sessions?: { readonly source: string; readonly outline: CorpusOutline };
   /** How many of the user's own files each source of media has, by its key. */
   readonly mediaFiles?: Readonly<Record<string, number>>;
+  /** In reading order. */
+  readonly inputs?: readonly InputFile[];
   readonly traces: readonly TraceReading[];
   /** The goodput limits in seconds, from the plan and its SLO headers; empty if there are none. */
   readonly goodputLimits: Readonly<Record<string, number>>;

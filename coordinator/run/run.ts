@@ -166,6 +166,7 @@ export class Run {
     await runLoad({ prepared, driver, state, folder, onError });
     await driver.lookBack();
     end({ kind: "completed" });
+    for (const { inputs } of prepared.workloads) await inputs.digests.catchUp();
   }
 
   #startServerMetrics({ plan, workloads }: PreparedRun): Promise<ServerMetricsCollector | null> {

@@ -90,11 +90,16 @@ async function read(source: MediaSource, path: string, signal?: AbortSignal): Pr
   const message = `${key}.files: ${others.length} of ${entries.length} entries are left out, as ` +
     `no readable ${FORMATS[kind]} ${kind}: ${names}.`;
   const skipped = { code: "media_files_skipped", message: printable(message) };
-  return { assets: [...assets.values()], warnings: others.length > 0 ? [skipped] : [] };
+  return {
+    assets: [...assets.values()],
+    paths: [...assets.keys()],
+    warnings: others.length > 0 ? [skipped] : [],
+  };
 }
 
 export interface MediaFiles {
   readonly assets: Asset[];
+  readonly paths: string[];
   readonly warnings: Warning[];
 }
 

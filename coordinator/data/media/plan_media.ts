@@ -74,12 +74,18 @@ function checkSizes(sources: readonly MediaSource[], assets: readonly Asset[], k
 /** Reads or makes every file that the plan's generated prompts draw from. */
 export async function readPlanMedia(plan: Plan, signal?: AbortSignal): Promise<PlanMedia> {
   const sources = mediaSources(plan);
-  const { assets, warnings, files }: PlanMedia = { assets: [], warnings: [], files: {} };
+  const { assets, paths, warnings, files }: PlanMedia = {
+    assets: [],
+    paths: [],
+    warnings: [],
+    files: {},
+  };
   const samples: Asset[] = [];
   for (const source of sources) {
     if (source.files) {
       const read = await readMediaFiles(source, signal);
       assets.push(...read.assets);
+      paths.push(...read.paths);
       warnings.push(...read.warnings);
       files[source.key] = read.assets.length;
       checkSizes(sources, assets, source.key);
@@ -92,5 +98,5 @@ export async function readPlanMedia(plan: Plan, signal?: AbortSignal): Promise<P
       checkSizes(sources, assets, source.key);
     }
   }
-  return { assets: [...assets, ...samples], warnings, files };
+  return { assets: [...assets, ...samples], paths, warnings, files };
 }

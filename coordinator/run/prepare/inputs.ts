@@ -1,3 +1,4 @@
+import type { InputRole } from "../../io/input_files.ts";
 import type { Asset } from "../../../shared/content/media.ts";
 import type { LogRoute } from "../../../shared/content/recorded.ts";
 import type { Trace } from "../../../shared/content/trace.ts";
@@ -18,6 +19,8 @@ import { pairsWithTrace } from "../../data/traces/pairing.ts";
 import { type PlanTrace, readPlanTrace } from "../../data/traces/plan_trace.ts";
 import type { TraceOptions } from "../../data/traces/trace.ts";
 import type { Places } from "../../data/traces/trace_builder.ts";
+import { InputDigests } from "../../io/input_digests.ts";
+import type { OnEncoding } from "../../io/text_file.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 import { type Lookup, namedTokenizer } from "./model_tokenizer.ts";
 import { readPlanSessions } from "./session_sources.ts";
@@ -39,6 +42,7 @@ export interface Inputs extends Lookup {
   readonly media: readonly Asset[];
   /** Of the trace, the corpus and the dataset's files, by path, as far as each has been read. */
   readonly encodings: ReadonlyMap<string, string>;
+  readonly digests: InputDigests;
   readonly tls: TlsSettings;
 }
 
@@ -67,13 +71,24 @@ export async function readInputs(
   const tls = await readTlsSettings(written);
   state.warn(...tlsWarnings(written));
   const encodings = new Map<string, string>();
-  const note = encodings.set.bind(encodings);
-  const reading = (what: string): TraceOptions => ({
+  const digests = resources.use(new InputDigests());
+  state.findings.inputs = digests.files;
+  const note = (role: InputRole): OnEncoding => (path, encoding) => {
+    encodings.set(path, encoding);
+    digests.note(role, path);
+  };
+  const reading = (what: "log" | "trace"): TraceOptions => ({
     signal: hub.signal,
-    onEncoding: note,
+    onEncoding: note(what === "log" ? "dataset" : what),
     onProgress: (rows) => state.activity = `Reading the ${what}: ${counted(rows, "row")}`,
   });
-  const { plan: given, sessions } = await readPlanSessions(written, hub, note, state, resources);
+  const { plan: given, sessions } = await readPlanSessions(
+    written,
+    hub,
+    note("sessions"),
+    state,
+    resources,
+  );
   const log = sendsRecorded(given) && !sessions ? await readPlanLog(given, reading("log")) : null;
   if (log) state.revisePlan(log.plan);
   const traced = sessions
@@ -84,19 +99,23 @@ export async function readInputs(
   state.warn(...log?.warnings ?? [], ...traced?.warnings ?? []);
   const { corpus_file_path } = plan.data;
   const corpus = corpus_file_path && plan.data.type === "synthetic"
-    ? await readCorpus(corpus_file_path, note)
+    ? await readCorpus(corpus_file_path, note("corpus"))
     : null;
   const open = async (): Promise<Dataset> =>
-    log ? openLog(log.contents, hub.signal) : await openDataset(plan, hub, note, traced?.view);
+    log
+      ? openLog(log.contents, hub.signal)
+      : await openDataset(plan, hub, note("dataset"), traced?.view);
   const dataset = readsDataset(plan) && !sessions ? await open() : null;
   resources.defer(() => dataset?.close());
-  const { assets, warnings, files } = await readPlanMedia(plan, hub.signal);
+  const { assets, warnings, files, paths } = await readPlanMedia(plan, hub.signal);
+  for (const path of paths) digests.note("media", path);
   const media = [...assets, ...await rowSamples(dataset?.firstMedia?.() ?? [], hub.signal)];
   state.warn(...warnings);
   state.findings.mediaFiles = files;
   const lookup = await namedTokenizer(plan, hub);
   const places = await placesOf(traced, open, state);
   const rowsHaveOutputs = (traced ?? sessions)?.lacksOutputs ? false : dataset?.hasOutputs;
+  await digests.catchUp();
   const trace = traced?.trace ?? null;
   const logRoutes = log?.reading.routes ?? sessions?.logRoutes;
   return {
@@ -111,6 +130,7 @@ export async function readInputs(
       corpus,
       media,
       encodings,
+      digests,
       tls,
       ...lookup,
     },
