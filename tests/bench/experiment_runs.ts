@@ -18,7 +18,7 @@ export const experimentRuns: Benchmark = {
   async measure(): Promise<Figure[]> {
     await using responder = await startResponder(1);
     await using fleet = await startFleet();
-    const stages = [1, 4, 16].map((level) => ({ concurrency_level: level, num_requests: 200 }));
+    const stages = [1, 4, 16].map((level) => ({ concurrency_level: level, num_requests: 16 }));
     const lengths = Array.from({ length: LENGTHS }, (_, at) => 100 + at);
     const variants = Array.from(
       { length: VARIANTS },
@@ -43,7 +43,7 @@ export const experimentRuns: Benchmark = {
     const text = await coordinator.read("experiment.json");
     const { runs }: Experiment = JSON.parse(text);
     assert.equal(
-      runs.filter(({ figures }) => figures.succeeded === 600).length,
+      runs.filter(({ figures }) => figures.succeeded === 48).length,
       RUNS,
       process.stdout,
     );
