@@ -21,6 +21,10 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   "embeddings.yaml": [SHORT, ({ summary }) => summary.tokens.input === (2 + 5) * 16 * 200],
   "images.yaml": [SHORT, ({ summary }) => summary.input_tokens!.min >= 100 + 240],
   "lora.yaml": [SHORT, ({ adapters }) => Object.keys(adapters).join() === "billing,support"],
+  "mix.yaml": [
+    ["--load.stages=[{rate: 20, duration: 0.5}]"],
+    ({ summary }) => summary.tokens.input === 7 * 200 + 3 * 3000,
+  ],
   "recorded_sessions.yaml": [
     [],
     ({ summary }) => summary.tokens.output === 2 * (24 + 40 + 40 + 60),

@@ -49,7 +49,7 @@ Deno.test("a 70/30 mix sends the same from 3 agents as from one, and its keys re
   await using nats = await startNats();
   await using _agents = await startAgents(nats, 3);
   const plan = tenants.plan({
-    load: { base_seed: 11, stages: [{ rate: 50, duration: 2 }] },
+    load: { base_seed: 11, stages: [{ rate: 100, duration: 1 }] },
     metrics: { type: "scrape" },
     report: PER_REQUEST,
   });
@@ -86,7 +86,7 @@ Deno.test("each workload's counts add up when an agent is killed", async () => {
   await using nats = await startNats();
   await using agents = await startAgents(nats, 2);
   await using coordinator = await startCoordinator(
-    tenants.plan({ load: { stages: [{ rate: 20, duration: 8 }] }, fleet: { lease_seconds: 4 } }),
+    tenants.plan({ load: { stages: [{ rate: 40, duration: 4 }] }, fleet: { lease_seconds: 4 } }),
     { nats, agents: 2 },
   );
   await Promise.race([tenants.chat.log.arrived(10), coordinator.process.exited]);
@@ -172,7 +172,7 @@ Deno.test("each workload fails over by itself, under its own key", async () => {
         { name: "chat", share: 1, server: { api_key: KEYS.chat } },
         { name: "rag", share: 1, server: { api_key: KEYS.rag, model_name: "big" } },
       ],
-      load: { stages: [{ rate: 20, duration: 3 }] },
+      load: { stages: [{ rate: 30, duration: 2 }] },
       fleet: { regions: { eu: { fallback_url: spare.url } } },
     }),
     { nats },

@@ -51,6 +51,12 @@ Deno.test("no key that is named like a secret, an address or a path passes as pl
     "api.session_id_header_key",
     "api.session_token_header_key",
     "data.columns.output_tokens",
+    // Names on the Hub, which `serve` refuses.
+    ...["weka", "otel"].flatMap((kind) =>
+      ["", ".path", ".data_files", ".data_files.*"].map((key) =>
+        `data.${kind}_trace_replay.hf_dataset_path${key}`
+      )
+    ),
     "data.visionarena.hf_data_files",
     "storage.google_cloud_storage.path",
     "storage.simple_storage_service.path",
