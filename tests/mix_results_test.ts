@@ -98,6 +98,84 @@ Deno.test("each workload has its own figures, limits and thresholds, in every vi
   );
 });
 
+Deno.test("the goodput of a mix leaves out the workloads that have no limits", async () => {
+  const { report } = await run({
+    agents: [{ region: "eu" }, { region: "us" }],
+    plan: {
+      workloads: [CHAT, { ...RAG, goodput: { constraints: { request_latency: 1 } } }],
+      load: {
+        stages: [{ rate: 40, duration: 10 }],
+        lora_traffic_split: [{ name: "sql", split: 1 }],
+      },
+      thresholds: ["goodput > 90%", "goodput > 90% within 2s", "region:eu goodput > 90%"],
+    },
+    // Of rag's 120 requests, the first 6 are too slow. Chat's failures are no matter of goodput.
+    answer: ({ workload, index }) =>
+      workload === "rag" ? { ms: index < 6 ? 1100 : 100 } : { ms: 100, failed: index % 2 === 0 },
+  }, 40);
+  const { summary, stages, regions, adapters, agents } = report;
+  for (const { goodput, good } of [summary, stages[0]!, regions.eu!, adapters.sql!]) {
+    assert.deepEqual([goodput, good!.share_of_successes], [0.95, 0.95]);
+  }
+  assert.deepEqual(agents.map(({ goodput }) => goodput), [null, null]);
+  assert.deepEqual(Object.values(outcomesOf(report)), ["met", "met", "met"]);
+  assert.match(
+    renderSummary(report, { columns: 200, color: false }),
+    /95% of successes; without chat/,
+  );
+});
+
+Deno.test("a stage or a workload without a hit has a rate of 0, if its server reports hits elsewhere", async () => {
+  const { report } = await run(
+    {
+      agents: [{ region: "eu" }, { region: "us" }],
+      plan: {
+        workloads: [CHAT, RAG, { name: "far", share: 2 }],
+        thresholds: ["region:eu workload:* cache_hit_rate > 50%", "region:us cache_hit_rate > 50%"],
+      },
+      // As vLLM does, it gives no count for a miss. Only chat has hits, in the first stage, in eu.
+      answer: ({ workload, stage, agent }) => ({
+        ms: 10,
+        reply: {
+          server: workload === "far" ? "other" : "vllm",
+          cachedTokens: workload === "chat" && stage === 0 && agent === "a0" ? 1 : null,
+        },
+      }),
+    },
+    12,
+    12,
+  );
+  const { rag, far } = report.workloads!;
+  assert.deepEqual([rag!.cache_hit_rate, far!.cache_hit_rate], [0, null]);
+  assert.deepEqual(rag!.cache_replies, { reported: 0, taken_as_misses: 60, unknown: 0 });
+  assert.equal(rag!.by_input_tokens![0]!.cache_hit_rate, 0);
+  assert.equal(report.stages[1]!.cache_hit_rate, 0);
+  // The same address may lead another region to a server that never reports.
+  assert.equal(report.regions.us!.cache_hit_rate, null);
+  assert.deepEqual(Object.values(outcomesOf(report)), [
+    "missed",
+    "missed",
+    "no_verdict",
+    "no_verdict",
+  ]);
+});
+
+Deno.test("a mix's summary fits a screen, and its report shows no data that was not sent", async () => {
+  const { report } = await run(
+    {
+      plan: {
+        workloads: [CHAT, RAG],
+        report: { goodput: { constraints: { request_latency: 1 } } },
+        thresholds: ["workload:chat request_latency.p50 < 1s", "workload:* error_rate < 5%"],
+      },
+    },
+    15,
+    30,
+  );
+  assert.ok(renderSummary(report, { columns: 80, color: false }).split("\n").length < 24);
+  assert.deepEqual(report.plan.data, {});
+});
+
 Deno.test("a lost agent's requests are counted in each workload", async () => {
   const world = await joined({
     agents: [{}, {}, {}],

@@ -64,7 +64,7 @@ export class HttpTarget implements Target {
     this.#timeoutSeconds = plan.load.request_timeout;
     this.#context = {
       options,
-      serverName: cacheServerName(endpoint.baseUrl, server.model),
+      serverName: cacheServerName(endpoint.baseUrl, plan.api.type, server.model),
       streaming: plan.api.streaming,
       secrets: secretsOf(plan),
       body,

@@ -88,17 +88,18 @@ function media(results: ReportResults, percents: Percents): Json {
 }
 
 function goodput({ good, requests, spans }: ReportResults): Json {
-  if (good === null || requests.succeeded === 0) return {};
+  if (good === null || good.share_of_successes === null) return {};
+  const judged = good.of_successes ?? requests.succeeded;
   const seconds = lengthOf(spans.successes);
   const attainment = Object.entries(good.met)
-    .map(([key, met]) => [`${key}_attainment_percentage`, 100 * met / requests.succeeded]);
+    .map(([key, met]) => [`${key}_attainment_percentage`, 100 * met / judged]);
   return {
     goodput_metrics: {
-      goodput_percentage: 100 * good.requests / requests.succeeded,
+      goodput_percentage: 100 * good.requests / judged,
       request_goodput: ratio(good.requests, seconds),
       token_goodput: ratio(good.tokens, seconds),
       good_requests: good.requests,
-      total_requests: requests.succeeded,
+      total_requests: judged,
       ...Object.fromEntries(attainment),
     },
   };

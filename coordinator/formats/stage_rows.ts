@@ -1,4 +1,5 @@
 import type { Report, ReportStage } from "../report/schema.ts";
+import { leadingServers } from "../report/roster.ts";
 import type { ReportFile } from "./report_file.ts";
 
 /** BigQuery's names for the types. */
@@ -27,14 +28,18 @@ const SCALARS = [
 const LATENCIES = ["ttft", "tpot", "chunk_gap", "request_latency"] as const;
 const STATISTICS = ["mean", "p50", "p90", "p99"] as const;
 
+function ofServers(report: Report, key: "model" | "base_url" | "dialect"): string | undefined {
+  return [...new Set(leadingServers(report).map((server) => server[key]))].join(", ") || undefined;
+}
+
 /** Tables outlive releases: add a column at the end, and never rename or retype one. */
 export const COLUMNS: readonly Column[] = [
   ["time", "TIMESTAMP", timeOf],
   ["run_id", "STRING", (_, report) => report.id],
   ["stage", "INTEGER", (stage) => stage.index],
-  ["model", "STRING", (_, report) => report.servers[0]?.model],
-  ["server", "STRING", (_, report) => report.servers[0]?.base_url],
-  ["dialect", "STRING", (_, report) => report.servers[0]?.dialect],
+  ["model", "STRING", (_, report) => ofServers(report, "model")],
+  ["server", "STRING", (_, report) => ofServers(report, "base_url")],
+  ["dialect", "STRING", (_, report) => ofServers(report, "dialect")],
   ["version", "STRING", (_, report) => report.version],
   ["status", "STRING", (_, report) => report.status],
   ["warmup", "BOOLEAN", (stage) => stage.warmup],

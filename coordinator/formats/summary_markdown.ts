@@ -5,12 +5,14 @@ import { thresholdFindings, trustFindings } from "../judge/conclusions/findings.
 import { samplesFor } from "../judge/conclusions/ruling.ts";
 import {
   ABSENT,
+  formatNames,
   formatNumber,
   formatSeconds,
   formatShape,
   formatShare,
 } from "../report/numbers.ts";
 import { ratesOf, type Statistics } from "../report/results_schema.ts";
+import { modelsOf } from "../report/roster.ts";
 import type { Report } from "../report/schema.ts";
 import { markdownDocument, markdownList, markdownTable, markdownText } from "./markdown.ts";
 import { type ReportFile, SUMMARY_MARK, SUMMARY_NAME } from "./report_file.ts";
@@ -77,9 +79,11 @@ function listed(title: string, items: readonly string[]): string | false {
 /** For a pull request or a CI job's page. */
 export function summaryMarkdown(stored: Report): ReportFile[] {
   const report = concluded(stored);
-  const { conclusion, verdict, plan, servers, warnings } = report;
+  const { conclusion, verdict, plan, warnings } = report;
   const { headline, sizing, sweep, notRun } = answerOf(report);
-  const title = [conclusion.word.toUpperCase(), plan.label ?? servers[0]?.model].filter(Boolean);
+  const title = [conclusion.word.toUpperCase(), plan.label ?? formatNames(modelsOf(report))].filter(
+    Boolean,
+  );
   const text = markdownDocument([
     `# ${markdownText(clip(title.join(": "), 200))}`,
     markdownText([verdict, headline, sizing, sweep, notRun].filter(Boolean).join(" ")),

@@ -1,8 +1,7 @@
 import { tabulate } from "../../shared/collections.ts";
 import { isIdle } from "../../shared/load/stage.ts";
 import { EXEMPLAR_KINDS } from "../../shared/metrics/exemplars.ts";
-import { generates } from "../../shared/plan/values/apis.ts";
-import { hasMetric } from "../../shared/plan/workloads.ts";
+import { withoutIdleData } from "../../shared/plan/workloads.ts";
 import { VERSION } from "../../shared/version.ts";
 import { levelOf, searchedOf } from "../results/answers/search.ts";
 import type { Statistics } from "../report/results_schema.ts";
@@ -25,7 +24,6 @@ import {
   statisticsOf,
 } from "../report/statistics.ts";
 import { mergeByName, mergeResults, splitBy } from "../results/merge.ts";
-import { rateSeconds } from "../results/rate_seconds.ts";
 import type {
   AgentRecord,
   Results,
@@ -36,6 +34,7 @@ import type {
 import { steadyOf, steadyOver } from "../results/steady.ts";
 import { recordFor, stageFor } from "../results/workload_view.ts";
 import { sizingOf } from "./answers/sizing.ts";
+import { basisOf } from "./causes/basis.ts";
 import { materialLimits, reachOf } from "./causes/client_limits.ts";
 import { stillFilling } from "./causes/filling.ts";
 import { shortfallOf } from "./causes/shortfall.ts";
@@ -69,7 +68,7 @@ function byName<Part, Value>(
 /** Absent unless some request had a replica. */
 function replicasOf(
   stages: readonly StageRecord[],
-  convert: (replica: Results) => Statistics,
+  convert: (results: Results, replica: string) => Statistics,
 ): Pick<Report, "replicas"> {
   if (stages.every(({ cells }) => cells.names("replica").length === 0)) return {};
   const replicas = mergeByName(stages.map((stage) => splitBy(stage, "replica")));
@@ -114,20 +113,6 @@ function ratesOf(stage: StageRecord): Pick<ReportStage, "planned_rate" | "sent_r
   };
 }
 
-function basisOf(
-  { goodputLimits, plan, workloads }: RunRecord,
-  seconds: number | null,
-  stages: readonly StageRecord[],
-): Basis {
-  return {
-    seconds,
-    running: stages.some(({ end }) => end === null),
-    goodputLimits,
-    hasOwnLimits: workloads?.some((one) => hasMetric(one.plan, "goodput")),
-    pools: (workloads ?? [{ plan }]).every((one) => !generates(one.plan.api)),
-  };
-}
-
 /** Null if the agents' own lag could be all there is to it. */
 function queueGrowthOf(stage: StageRecord): number | null {
   const growth = stage.end === null || stage.stopped ? null : stage.queueGrowth ?? null;
@@ -135,9 +120,9 @@ function queueGrowthOf(stage: StageRecord): number | null {
 }
 
 /** A lone region's histograms would repeat its stage's. */
-function regionsOf(record: RunRecord, stage: StageRecord, basis: Basis): ReportStage["regions"] {
+function regionsOf(record: RunRecord, stage: StageRecord): ReportStage["regions"] {
   return byName(stage.regions, (region, name) => {
-    const own = { ...basis, seconds: rateSeconds([stage], name) };
+    const own = basisOf(record, [stage], { region: name });
     const figures = stage.regions.size > 1
       ? resultsOf(region, own, 0, [...COMPARED_LATENCIES, "output_tokens"])
       : statisticsOf(region, own, 0);
@@ -148,9 +133,7 @@ function regionsOf(record: RunRecord, stage: StageRecord, basis: Basis): ReportS
 function workloadsIn(record: RunRecord, stage: StageRecord): ReportStage["workloads"] {
   return Object.fromEntries(record.workloads!.map((workload) => {
     const own = stageFor(stage, workload.name);
-    const basis = basisOf({ ...record, ...workload, workloads: undefined }, rateSeconds([own]), [
-      own,
-    ]);
+    const basis = basisOf(workload, [own]);
     return [workload.name, {
       ...resultsOf(own, basis, 0, [...COMPARED_LATENCIES, "output_tokens"]),
       steady: steadyOf(stage, record.stages, { workload: workload.name }),
@@ -162,10 +145,10 @@ function workloadsIn(record: RunRecord, stage: StageRecord): ReportStage["worklo
 export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const { plan, goodputLimits } = record;
   const { max_error_messages: messages, per_adapter_stage } = plan.report.request_lifecycle;
-  const basis = basisOf(record, rateSeconds([stage]), [stage]);
+  const basis = basisOf(record, [stage]);
   const results = resultsOf(stage, basis, messages);
   const setting = { plan, ending: record.ending.kind };
-  const regions = regionsOf(record, stage, basis);
+  const regions = regionsOf(record, stage);
   const shortfall = shortfallOf({ ...stage, ...results, regions }, setting);
   const growth = queueGrowthOf(stage);
   const filling = stillFilling({ shape: stage.shape, ...results });
@@ -205,9 +188,15 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
     regions,
     ...record.workloads && { workloads: workloadsIn(record, stage) },
     adapters: per_adapter_stage
-      ? byName(splitBy(stage, "adapter"), (adapter) => resultsOf(adapter, basis, messages))
+      ? byName(
+        splitBy(stage, "adapter"),
+        (own, adapter) => resultsOf(own, basisOf(record, [stage], { adapter }), messages),
+      )
       : {},
-    ...replicasOf([stage], (replica) => statisticsOf(replica, basis, 0)),
+    ...replicasOf(
+      [stage],
+      (own, replica) => statisticsOf(own, basisOf(record, [stage], { replica }), 0),
+    ),
     exemplars: exemplarsOf(record, stage),
   };
   return { ...figures, conclusion: concludeStage(figures, setting) };
@@ -232,6 +221,8 @@ function agentOf(agent: AgentRecord, basis: Basis, limited: ReadonlySet<string>)
     silence: agent.silence,
     client_limited: limited.has(agent.id),
     ...scalarsOf(agent, basis),
+    // An agent's results are not kept by workload, so those without limits cannot be left out.
+    ...basis.withoutLimits?.length && { goodput: null },
     ...distributionsOf(agent.tally, AGENT_METRICS),
   };
 }
@@ -249,8 +240,7 @@ function workloadOf(
 ): Evidence & { summary: ReportWorkload } {
   const record = recordFor(mix, workload);
   const measured = record.stages.filter(({ warmup }) => !warmup);
-  const basisIn = (region?: string): Basis =>
-    basisOf(record, rateSeconds(measured, region), measured);
+  const basisIn = (region?: string): Basis => basisOf(record, measured, { region });
   const regions = mergeByName(measured.map((stage) => stage.regions));
   const messages = mix.plan.report.request_lifecycle.max_error_messages;
   const summary = {
@@ -273,12 +263,12 @@ export function buildReport(record: RunRecord): Concluded {
   const { plan } = record;
   const messages = plan.report.request_lifecycle.max_error_messages;
   const measured = record.stages.filter((stage) => !stage.warmup);
-  const basis = basisOf(record, rateSeconds(measured), measured);
+  const basis = basisOf(record, measured);
   const summary = resultsOf(mergeResults(measured), basis, messages);
   const stages = record.stages.map((stage) => stageOf(record, stage));
   const regions = mergeByName(measured.map((stage) => stage.regions));
   const regionBases = new Map(
-    [...regions.keys()].map((name) => [name, { ...basis, seconds: rateSeconds(measured, name) }]),
+    [...regions.keys()].map((name) => [name, basisOf(record, measured, { region: name })]),
   );
   const basisIn = (region: string): Basis => regionBases.get(region) ?? basis;
   const adapters = mergeByName(measured.map((stage) => splitBy(stage, "adapter")));
@@ -317,11 +307,18 @@ export function buildReport(record: RunRecord): Concluded {
     ),
     ...record.workloads &&
       { workloads: tabulate([...workloads.keys()], (name) => workloads.get(name)!.summary) },
-    adapters: byName(adapters, (adapter) => resultsOf(adapter, basis, messages)),
-    ...replicasOf(measured, (replica) => resultsOf(replica, basis, Math.min(messages, 1))),
+    adapters: byName(
+      adapters,
+      (own, adapter) => resultsOf(own, basisOf(record, measured, { adapter }), messages),
+    ),
+    ...replicasOf(
+      measured,
+      (own, replica) =>
+        resultsOf(own, basisOf(record, measured, { replica }), Math.min(messages, 1)),
+    ),
     ...(slow.length > 0 && { slow_replicas: slow }),
     ...findingsOf(record),
-    plan,
+    plan: withoutIdleData(plan),
     server_metrics: null,
     agents: record.agents.map((agent) => agentOf(agent, basisIn(agent.region), limited)),
     events: [...record.events],

@@ -1,7 +1,7 @@
 // The prefix cache, and results by turn and input length: their figures, and their words.
 import { sumOf } from "../../shared/collections.ts";
 import { type Axis, type Bin, BIN_ENDS } from "../../shared/metrics/bins.ts";
-import type { CacheCounters } from "../../shared/metrics/cache_counts.ts";
+import type { CacheCounters, CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import type { Tally } from "../../shared/metrics/tally.ts";
 import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { conversationCount } from "../../shared/plan/rules.ts";
@@ -26,32 +26,36 @@ function idealRateOf(counters: CacheCounters, requests: number, input: number): 
   return isKnown ? counters.ideal_cached_tokens / input : null;
 }
 
-export function cacheRatesOf({ counters, histograms, cacheHabits }: Tally): Rates {
+/** `inRun` is how the servers reported in the whole run, which decides what their silence means. */
+export function cacheRatesOf(
+  { counters, histograms, cacheHabits }: Tally,
+  inRun?: CacheHabits,
+): Rates {
   const { count, sum } = histograms.input_tokens;
   return {
-    cache_hit_rate: hitRateOf(counters, cacheHabits.silentMisses.input),
+    cache_hit_rate: hitRateOf(counters, cacheHabits.within(inRun).silentMisses.input),
     ideal_cache_hit_rate: idealRateOf(counters, count, sum),
   };
 }
 
 export function cacheRepliesOf(
   { counters, cacheHabits }: Tally,
+  inRun?: CacheHabits,
 ): NonNullable<Statistics["cache_replies"]> {
   const reported = counters.cache_reports;
-  const misses = cacheHabits.silentMisses.replies;
+  const misses = cacheHabits.within(inRun).silentMisses.replies;
   const unknown = Math.max(0, counters.succeeded - reported - misses);
   return { reported, taken_as_misses: misses, unknown };
 }
 
 /** A bin does not know its replies' servers, so their silence must mean one thing in all the tally. */
-function binHitRateOf({ counters }: Bin, tally: Tally): number | null {
-  const missed = tally.cacheHabits.silentMisses.input;
+function binHitRateOf({ counters }: Bin, tally: Tally, missed: number): number | null {
   if (missed === 0 || counters.cache_silent_input === 0) return hitRateOf(counters, 0);
   const areAllMisses = missed === tally.counters.cache_silent_input;
   return areAllMisses ? hitRateOf(counters, counters.cache_silent_input) : null;
 }
 
-function binsAlong(tally: Tally, axis: Axis): BinResults[] {
+function binsAlong(tally: Tally, axis: Axis, missed: number): BinResults[] {
   return tally.bins.along(axis).map(([place, bin]): BinResults => {
     const { requests, input } = bin.counters;
     return {
@@ -61,14 +65,21 @@ function binsAlong(tally: Tally, axis: Axis): BinResults[] {
       mean_input_tokens: input / requests,
       ttft: describe(bin.ttft, "ttft"),
       tpot: describe(bin.tpot, "tpot"),
-      cache_hit_rate: binHitRateOf(bin, tally),
+      cache_hit_rate: binHitRateOf(bin, tally, missed),
       ideal_cache_hit_rate: idealRateOf(bin.counters, requests, input),
     };
   });
 }
 
-export function binsOf(tally: Tally): Pick<ReportResults, "by_turn" | "by_input_tokens"> {
-  return { by_turn: binsAlong(tally, "turn"), by_input_tokens: binsAlong(tally, "input") };
+export function binsOf(
+  tally: Tally,
+  inRun?: CacheHabits,
+): Pick<ReportResults, "by_turn" | "by_input_tokens"> {
+  const missed = tally.cacheHabits.within(inRun).silentMisses.input;
+  return {
+    by_turn: binsAlong(tally, "turn", missed),
+    by_input_tokens: binsAlong(tally, "input", missed),
+  };
 }
 
 /** "3", "11–20", "641+". */
@@ -85,12 +96,12 @@ function ratesText(results: Statistics): string {
   const { cache_hit_rate: rate = null, ideal_cache_hit_rate: ideal = null } = results;
   const best = ideal === null ? "" : `; ideally ${formatShare(ideal)}`;
   if (rate === null) {
-    return "the server reported no cached tokens (vLLM needs --enable-prompt-tokens-details)" +
-      best;
+    return "the server reported no cached tokens: it had no hit, or does not say (vLLM needs " +
+      `--enable-prompt-tokens-details)${best}`;
   }
+  // The ideal is of all the successes, so it would be no measure for a rate that is of some.
   return `${formatShare(rate)} of input tokens were cached` +
-    (results.cache_replies?.unknown ? " where the server said" : "") +
-    best;
+    (results.cache_replies?.unknown ? " where the server said" : best);
 }
 
 /** Null where next to nothing was cached, or could have been, in the whole or in a workload. */

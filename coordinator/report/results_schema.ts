@@ -142,6 +142,8 @@ export const statisticsSchema = scalarsSchema.extend({
     tokens: count,
     /** Successes that broke no limit but lack a time for one, so the shares are lower bounds. */
     unknown: count.optional(),
+    /** In a mix where some workloads have no limits, the successes of the others. */
+    of_successes: count.optional(),
     share_of_successes: measured,
     share_of_planned: measured,
     /** Successes that met each constraint. */

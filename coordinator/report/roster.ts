@@ -48,13 +48,18 @@ export function successions<Agent extends Served>(agents: readonly Agent[]): Age
   });
 }
 
+/** The first server of a plain run, or of each workload of a mix. */
+export function leadingServers(report: Pick<Report, "servers" | "workloads">): Report["servers"] {
+  return Object.values(report.workloads ?? { only: report }).flatMap(({ servers }) =>
+    servers[0] ?? []
+  );
+}
+
 /** The model of a plain run or of one workload, or those of a whole mix, each once. */
 export function modelsOf(
   report: Pick<Report, "servers" | "workloads">,
   workload?: string,
 ): string[] {
-  const parts = workload === undefined
-    ? Object.values(report.workloads ?? { only: report })
-    : [report.workloads![workload]!];
-  return [...new Set(parts.flatMap(({ servers }) => servers[0]?.model ?? []))];
+  const servers = leadingServers(workload === undefined ? report : report.workloads![workload]!);
+  return [...new Set(servers.map(({ model }) => model))];
 }

@@ -1,4 +1,5 @@
-import { tabulate } from "../../shared/collections.ts";
+import { sumOf, tabulate } from "../../shared/collections.ts";
+import type { CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import {
   DISTRIBUTIONS,
   MEDIA_METRICS,
@@ -32,6 +33,10 @@ export interface Basis {
   readonly goodputLimits: GoodputLimits;
   /** In a mix, where each request is judged by the limits of its own workload: some have limits. */
   readonly hasOwnLimits?: boolean;
+  /** The parts of these results whose workloads then have none, which goodput leaves out. */
+  readonly withoutLimits?: readonly Results[];
+  /** How the servers reported their caches in the whole run. */
+  readonly cacheHabits?: CacheHabits | undefined;
   /** A stage is running, so what counts as lost is still under way. */
   readonly running?: boolean;
   /** The API is embeddings or rerank. */
@@ -67,13 +72,27 @@ function cutOf({ counters }: Tally): number {
   return counters.cut_by_stop + counters.cut_by_leaving + counters.cut_by_outage;
 }
 
+/** A count of requests, without those that have no goodput limits to be judged by. */
+export function withLimits(
+  results: Results,
+  basis: Basis,
+  count: (part: Results) => number,
+): number {
+  return count(results) - sumOf(basis.withoutLimits ?? [], count);
+}
+
 /**
  * The requests that goodput is a share of, with those skipped after a failure. Users who would hang up are all left out: those whose
  * request ends first are the quick ones and the refused ones, and so no fair sample.
  */
-export function owedOf({ requests, tally }: Results, { running }: Basis): number {
-  return requests.planned + tally.counters.calls_skipped - cutOf(tally) - impatientOf(tally) -
-    (running ? requests.lost : 0);
+export function owedOf(results: Results, basis: Basis): number {
+  return withLimits(
+    results,
+    basis,
+    ({ requests, tally }) =>
+      requests.planned + tally.counters.calls_skipped - cutOf(tally) - impatientOf(tally) -
+      (basis.running ? requests.lost : 0),
+  );
 }
 
 /** The good ones among those. */
@@ -105,7 +124,7 @@ export function scalarsOf(results: Results, basis: Basis): Scalars {
     inputs_per_sec: ratio(inputs, basis.seconds),
     error_rate: ratio(errors, errors + requests.succeeded + abandoned),
     goodput: hasLimits(basis) ? ratio(goodCountOf(tally), owedOf(results, basis)) : null,
-    ...cacheRatesOf(tally),
+    ...cacheRatesOf(tally, basis.cacheHabits),
   };
 }
 
@@ -152,14 +171,16 @@ function streamsOf({ counters }: Tally): Statistics["streams"] {
 }
 
 function goodOf(results: Results, basis: Basis): Statistics["good"] {
-  const { requests, tally: { counters } } = results;
+  const { counters } = results.tally;
   if (!hasLimits(basis)) return null;
   const constraints = Object.keys(basis.goodputLimits);
+  const successes = withLimits(results, basis, ({ requests }) => requests.succeeded);
   return {
     requests: counters.good,
     tokens: counters.good_tokens,
     ...(counters.good_unknown > 0 && { unknown: counters.good_unknown }),
-    share_of_successes: ratio(counters.good, requests.succeeded),
+    ...(basis.withoutLimits?.length && { of_successes: successes }),
+    share_of_successes: ratio(counters.good, successes),
     share_of_planned: ratio(goodCountOf(results.tally), owedOf(results, basis)),
     met: tabulate(constraints, (key) => counters[`met_${key}` as CounterName]),
   };
@@ -192,7 +213,7 @@ export function statisticsOf(results: Results, basis: Basis, maxMessages: number
     tokens_per_sec_per_user: describeUserSpeed(tally.histograms.tpot),
     ...sessionsOf(results),
     tokens: tokensOf(results, basis),
-    cache_replies: cacheRepliesOf(tally),
+    cache_replies: cacheRepliesOf(tally, basis.cacheHabits),
     streams: streamsOf(tally),
     prompts: {
       compared: counters.prompts_compared,
@@ -240,7 +261,11 @@ export function resultsOf(
     const encoded = encode(results.tally.histograms[name], name);
     if (encoded !== null) histograms[name] = encoded;
   }
-  return { ...statisticsOf(results, basis, maxMessages), ...binsOf(results.tally), histograms };
+  return {
+    ...statisticsOf(results, basis, maxMessages),
+    ...binsOf(results.tally, basis.cacheHabits),
+    histograms,
+  };
 }
 
 export function costOf({ seconds, tokens }: Statistics, hourlyPrice: number | undefined): Cost {

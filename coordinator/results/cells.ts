@@ -1,3 +1,5 @@
+import { entryOf } from "../../shared/collections.ts";
+import { CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import {
   COUNTED_AT_START,
   type Dimension,
@@ -56,10 +58,11 @@ export class Cells {
   /** A sum that was asked for once is kept up to date, so that asking again costs nothing. */
   readonly #sums = new Map<string, Part>();
 
-  /** The stages of a run share `replicas`, so that they name the same ones. */
+  /** The stages of a run share `replicas`, so that they name the same ones, and `habits`. */
   constructor(
     private readonly maxMessages = 0,
     private readonly replicas: ReplicaNames = new ReplicaNames(MAX_REPLICAS),
+    private readonly habits: Map<string, CacheHabits> = new Map(),
   ) {}
 
   add(reported: Group, tally: SparseTally): void {
@@ -67,6 +70,21 @@ export class Cells {
     const cell = this.#cellOf({ ...reported, replica: replica && this.replicas.admit(replica) });
     cell.tally.add(tally);
     for (const sum of cell.sums) addTo(sum, cell.group, tally);
+    if (tally.cacheHabits) this.#noteHabits(cell.group, tally.cacheHabits);
+  }
+
+  /**
+   * How the servers reported their caches in every stage and workload. Another region or replica
+   * is no witness, since one address can stand for several deployments.
+   */
+  cacheHabitsInRun({ region, replica }: Group): CacheHabits | undefined {
+    return this.habits.get(keyOf({ region, replica }));
+  }
+
+  #noteHabits({ region, replica }: Group, seen: NonNullable<SparseTally["cacheHabits"]>): void {
+    for (const key of new Set([{}, { region }, { replica }, { region, replica }].map(keyOf))) {
+      entryOf(this.habits, key, () => new CacheHabits()).add(seen);
+    }
   }
 
   /** Everything in the cells that `selector` matches. Ask again after an `add`, and do not change it. */
@@ -94,7 +112,7 @@ export class Cells {
 
   /** The same cells, to be read as if there were only those that `group` matches. */
   of(group: Group): Cells {
-    const view = new Cells();
+    const view = new Cells(this.maxMessages, this.replicas, this.habits);
     view.select = (selector) => this.select({ ...selector, ...group });
     view.names = (dimension, selector) => this.names(dimension, { ...selector, ...group });
     return view;

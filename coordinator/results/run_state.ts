@@ -3,6 +3,7 @@ import { systemClock } from "../../shared/clock.ts";
 import { InputError } from "../../shared/errors.ts";
 import { sum } from "../../shared/collections.ts";
 import type { DistributionName } from "../../shared/metrics/catalog.ts";
+import type { CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import { ReplicaNames } from "../../shared/metrics/groups.ts";
 import { type RequestCounts, sumRequests } from "../../shared/metrics/request_counts.ts";
 import { Tally } from "../../shared/metrics/tally.ts";
@@ -10,7 +11,7 @@ import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { parseThreshold, type Threshold } from "../../shared/plan/values/threshold.ts";
-import { commonGoodputLimits, workloadsOf } from "../../shared/plan/workloads.ts";
+import { commonGoodputLimits, hasMetric, workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import { printable, redact } from "../../shared/text.ts";
@@ -95,6 +96,7 @@ export class RunState implements WorkloadState {
   #plan: Plan;
   readonly #thresholds: readonly Threshold[];
   readonly #replicas = new ReplicaNames(MAX_REPLICAS);
+  readonly #cacheHabits = new Map<string, CacheHabits>();
   readonly #secrets: string[];
   readonly #goodputLimits: RunRecord["goodputLimits"];
   readonly #wall: () => number;
@@ -208,13 +210,18 @@ export class RunState implements WorkloadState {
     const { load, report } = this.#plan;
     const { terms } = ledger;
     const results = new StageResults(this.#dealt++, warmup, {
-      cells: new Cells(report.request_lifecycle.max_error_messages, this.#replicas),
+      cells: new Cells(
+        report.request_lifecycle.max_error_messages,
+        this.#replicas,
+        this.#cacheHabits,
+      ),
       overlaps: followsClock(load),
       workloads: this.#workloads.map(({ workload }) => workload),
       recoveries: new Recoveries(
         this.#thresholds,
         terms.runOffsetMs / 1000,
         ledger.durationMs / 1000,
+        this.#workloads.filter(({ plan }) => !hasMetric(plan, "goodput")).map((it) => it.workload),
       ),
     });
     this.#live.set(terms.stage, { results, ledger });

@@ -1,3 +1,4 @@
+import { workloadsOf } from "../../shared/plan/workloads.ts";
 import { formatClock, idsOf, leadingExemplars, type StageExemplar } from "../report/exemplars.ts";
 import { formatSeconds } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
@@ -17,12 +18,13 @@ function describe(exemplar: StageExemplar): string {
 }
 
 /** Labelled lines on the requests to look up. A plan that asks for no ids gets none. */
-export function exemplarLines({ plan: { api, report }, stages }: Report): [string, string][] {
-  if (!api.request_id_header && !report.capture_headers) return [];
+export function exemplarLines({ plan, stages }: Report): [string, string][] {
+  const sendsIds = workloadsOf(plan).some((one) => one.plan.api.request_id_header);
+  if (!sendsIds && !plan.report.capture_headers) return [];
   const slowest = leadingExemplars(stages, "slowest").slice(0, SHOWN);
-  const waited = leadingExemplars(stages, "slowest_ttft").slice(0, 1).filter(({ stage, index }) =>
-    !slowest.some((shown) => shown.stage === stage && shown.index === index)
-  );
+  const waited = leadingExemplars(stages, "slowest_ttft").slice(0, 1).filter((
+    { stage, workload, index },
+  ) => !slowest.some((it) => it.stage === stage && it.workload === workload && it.index === index));
   const failed = leadingExemplars(stages, "failed").slice(0, SHOWN);
   return Object.entries({ Slowest: [...slowest, ...waited], Failed: failed })
     .flatMap(([label, all]) => all.map((one): [string, string] => [label, describe(one)]));

@@ -7,9 +7,15 @@ import { goodputText, requestsFinding, thresholdFindings } from "../judge/conclu
 import { sessionsText } from "../judge/conclusions/session_findings.ts";
 import { cacheText, turnsText } from "../report/cache.ts";
 import { mediaText } from "../report/media.ts";
-import { formatDuration, formatNumber, formatShape, formatShare } from "../report/numbers.ts";
+import {
+  formatDuration,
+  formatNames,
+  formatNumber,
+  formatShape,
+  formatShare,
+} from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
-import { formatFleet, modelsOf } from "../report/roster.ts";
+import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
 import { failoverText } from "../report/routes.ts";
 import type { Cost, Report } from "../report/schema.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
@@ -53,10 +59,11 @@ function answer(report: Concluded): Line[] {
 function setting({ servers, workloads, agents, stages, plan }: Report): Line {
   const ends = stages.map(({ end, spans, start }) => end ?? spans.requests?.last ?? start);
   const unstamped = agents.filter(({ timestamps }) => timestamps === "user").length;
+  const dialects = new Set(leadingServers({ servers, workloads }).map(({ dialect }) => dialect));
   const parts = [
     plan.label && fit(plan.label, 36),
     servers[0] &&
-    `${fit(modelsOf({ servers, workloads }).join(", "), 36)} on ${servers[0].dialect}`,
+    `${fit(modelsOf({ servers, workloads }).join(", "), 36)} on ${[...dialects].join(", ")}`,
     formatFleet(agents),
     // The kernel's are the rule, and need no word.
     unstamped > 0 && `user timestamps${unstamped < agents.length ? ` on ${unstamped}` : ""}`,
@@ -107,6 +114,12 @@ function findings(report: Concluded): Line[] {
   const { good, cost } = results;
   const unknown = good?.unknown ? `; ${formatNumber(good.unknown)} more could not be judged` : "";
   const at = step ? `, at ${formatShape(step.shape)}` : "";
+  const unlimited = Object.entries(report.workloads ?? {}).flatMap(([name, { good }]) =>
+    good ? [] : name
+  );
+  const without = unlimited.length > 0
+    ? `; without ${formatNames(unlimited)}, for lack of limits`
+    : "";
   const all: Record<string, string | null> = {
     Sessions: sessionsText(report.summary),
     Turns: turnsText(report, report.summary),
@@ -115,7 +128,7 @@ function findings(report: Concluded): Line[] {
     Failover: failoverText(report),
     Users: usersText(report.summary),
     Goodput: good && `${goodputText(results)} of planned requests, ` +
-        `${formatShare(good.share_of_successes)} of successes${at}${unknown}`,
+        `${formatShare(good.share_of_successes)} of successes${at}${unknown}${without}`,
     // The steps of a search that found no rate have no cost that a deployment would have.
     Cost: cost && (step || !search) ? costText(cost, results) + at : null,
     Batch: batch &&

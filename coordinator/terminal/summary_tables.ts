@@ -209,9 +209,10 @@ function replicas(report: Concluded, screen: Screen): string[] {
 
 /** Each is a block of lines, which may be empty. */
 export function summaryTables(report: Concluded, screen: Screen): string[][] {
-  const [times, loads] = [latencies(report, screen), throughput(report, screen)];
+  // The blend of a mix is no workload's latency, so their own table takes its place.
+  const times = (report.workloads ? workloads : latencies)(report, screen);
+  const loads = throughput(report, screen);
   const others = [
-    workloads(report, screen),
     grid("workload", report, screen),
     grid("region", report, screen),
     replicas(report, screen),

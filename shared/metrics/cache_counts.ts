@@ -33,10 +33,10 @@ type Habit = z.infer<typeof habitSchema>;
 export const sparseHabitsSchema = z.array(z.tuple([z.string().max(MAX_SERVER_NAME), habitSchema]));
 type SparseHabits = z.infer<typeof sparseHabitsSchema>;
 
-/** Tells apart the servers of a run. Its requests may go to several, which report differently. */
-export function cacheServerName(baseUrl: string, model: string): string {
+/** Tells apart the servers of a run, and the APIs of one, since each reports in its own way. */
+export function cacheServerName(baseUrl: string, api: string, model: string): string {
   const { origin, pathname } = new URL(baseUrl);
-  return `${origin}${pathname.replace(/\/+$/, "")} ${model}`.slice(0, MAX_SERVER_NAME);
+  return `${api} ${origin}${pathname.replace(/\/+$/, "")} ${model}`.slice(0, MAX_SERVER_NAME);
 }
 
 function noHabit(): Habit {
@@ -66,6 +66,20 @@ export class CacheHabits {
       habit.silent_input += input;
     } else if (cached > 0) noteCounts(habit, 1, cached, cached);
     else habit.zeros++;
+  }
+
+  /** The same silent replies, with all that their servers said in `whole`, which includes them. */
+  within(whole: CacheHabits = this): CacheHabits {
+    const informed = new CacheHabits();
+    for (const [server, own] of this.#byServer) {
+      const { silent, silent_input } = own;
+      informed.#byServer.set(server, {
+        ...whole.#byServer.get(server) ?? own,
+        silent,
+        silent_input,
+      });
+    }
+    return informed;
   }
 
   /** The silent replies of servers that report hits and never a 0, as vLLM does: those are misses. */

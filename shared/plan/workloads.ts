@@ -7,7 +7,7 @@ import { withStaticModel } from "./agent_traces/rules.ts";
 import { needsOutput, withoutGeneration } from "./pooling.ts";
 import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
 import { conflictsIn, goodputLimits } from "./rules.ts";
-import { parseThreshold } from "./values/threshold.ts";
+import { isCacheRate, parseThreshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { holdsCredential, isCredentialHeader } from "./values/credentials.ts";
 import { at, type Problem, type Problems } from "./values/fields.ts";
@@ -29,7 +29,7 @@ export function withoutUnused(plan: Plan): Plan {
   return (sendsRecorded(plan) ? withoutShaping : withoutGeneration)(plan);
 }
 
-function originOf(server: PlannedWorkload["server"]): string | undefined {
+export function originOf(server: PlannedWorkload["server"]): string | undefined {
   return URL.parse(server?.base_url ?? "")?.origin;
 }
 
@@ -129,6 +129,11 @@ export function workloadsOf(plan: Plan): readonly Workload[] {
   }));
 }
 
+/** The plan as a report holds it. The top of a mix has no data, so its defaults are not shown. */
+export function withoutIdleData(plan: Plan): Plan {
+  return plan.workloads ? { ...plan, data: {} as Plan["data"] } : plan;
+}
+
 /** The limits that every workload has. Each request is judged by those of its own. */
 export function commonGoodputLimits(plan: Plan): ReturnType<typeof goodputLimits> {
   const [first = [], ...others] = workloadsOf(plan).map((one) =>
@@ -146,7 +151,7 @@ export function hasMetric(plan: Plan, metric: string): boolean {
   const { api } = plan;
   if (metric === "goodput") return Object.keys(goodputLimits(plan)).length > 0;
   if (metric === "inputs_per_sec") return !generates(api) || sendsRecorded(plan);
-  if (!generates(api)) return !needsOutput(metric);
+  if (!generates(api)) return !needsOutput(metric) && !isCacheRate(metric);
   return api.streaming || metricNamed(metric)?.needs !== "streaming";
 }
 

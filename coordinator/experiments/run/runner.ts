@@ -5,6 +5,7 @@ import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
 import { freshSeed } from "../../../shared/plan/load_section.ts";
 import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { StopSignal } from "../../../shared/process/signals.ts";
 import { VERSION } from "../../../shared/version.ts";
 import { amended } from "../../plan/ignored_keys.ts";
@@ -176,7 +177,10 @@ export class ExperimentRunner {
       findings = findingsOf(report);
       if (report.agents.some(({ state }) => state === "lost")) fleet.spoil();
       // A trace may turn out to hold its prompts.
-      if (report.dataset && !report.plan.data.cache_bust) this.#noteRepeatedPrompts();
+      const repeats = workloadsOf(plan).some(({ name, plan }) =>
+        (name === null ? report : report.workloads![name]!).dataset && !plan.data.cache_bust
+      );
+      if (repeats) this.#noteRepeatedPrompts();
     } catch (error) {
       if (this.#signal) return null;
       if (!(error instanceof UserError)) console.error(error);

@@ -11,7 +11,14 @@ import { isCacheRate, type Threshold } from "../../../shared/plan/values/thresho
 import { cacheRatesOf, cacheRepliesOf } from "../../report/cache.ts";
 import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/distribution.ts";
 import type { Scalars } from "../../report/results_schema.ts";
-import { type Basis, goodCountOf, owedOf, ratio, scalarsOf } from "../../report/statistics.ts";
+import {
+  type Basis,
+  goodCountOf,
+  owedOf,
+  ratio,
+  scalarsOf,
+  withLimits,
+} from "../../report/statistics.ts";
 import type { Results } from "../../results/record.ts";
 import { percentWithCut } from "./cut_sessions.ts";
 import { type Hidden, hiddenOf, percentAtWorst } from "./hang_ups.ts";
@@ -81,7 +88,9 @@ export class Observation {
     const { metric, stat } = this.#threshold;
     const { requests, tally: { counters } } = this.#results;
     if (metric === "goodput") return counters.good_unknown;
-    if (metric === "cache_hit_rate") return cacheRepliesOf(this.#results.tally).unknown;
+    if (metric === "cache_hit_rate") {
+      return cacheRepliesOf(this.#results.tally, this.#basis.cacheHabits).unknown;
+    }
     // Replies that show no pace have no true gaps either.
     const name = metric === "chunk_gap" ? "tpot" : this.#name;
     if (stat === "count" || metricNamed(name)?.of === undefined) return 0;
@@ -171,9 +180,15 @@ export class Observation {
     const { requests: { succeeded, failed }, tally: { counters } } = this.#results;
     if (metric === "error_rate") return ratio(failed, failed + succeeded + counters.abandoned);
     if (metric === "goodput") {
-      const patient = failed + succeeded - counters.impatient_failed - counters.impatient_succeeded;
+      const served = withLimits(
+        this.#results,
+        this.#basis,
+        ({ requests, tally: { counters } }) =>
+          requests.failed + requests.succeeded + counters.calls_skipped -
+          counters.impatient_failed - counters.impatient_succeeded,
+      );
       const good = goodCountOf(this.#results.tally) + counters.good_unknown;
-      return ratio(good, patient + counters.calls_skipped);
+      return ratio(good, served);
     }
     return /_per_sec$/.test(metric) || this.#threshold.stat === "count" ? null : this.value;
   }

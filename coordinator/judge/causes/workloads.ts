@@ -1,5 +1,5 @@
 // Keeps one workload's trouble from counting against the others.
-import { workloadsOf } from "../../../shared/plan/workloads.ts";
+import { originOf, workloadsOf } from "../../../shared/plan/workloads.ts";
 import { statisticsOf } from "../../report/statistics.ts";
 import type { StageRecord } from "../../results/record.ts";
 import { type Setting, type Shortfall, shortfallOf } from "./shortfall.ts";
@@ -19,7 +19,7 @@ export function shortfallOfWorkload(
   const { plan } = all.find(({ name }) => name === workload)!;
   const isTouched = ofStage?.kind === "unsent" && all.some(({ name, plan: { server } }) => {
     const { unsent, sessions } = own.mix!.workloads!.get(name!)!.requests;
-    return unsent + (sessions?.unsent ?? 0) > 0 && server.base_url === plan.server.base_url;
+    return unsent + (sessions?.unsent ?? 0) > 0 && originOf(server) === originOf(plan.server);
   });
   const figures = statisticsOf(own, { seconds: null, goodputLimits: {} }, 0);
   return shortfallOf({ ...own, ...figures, regions: {} }, { ...setting, plan }) ??

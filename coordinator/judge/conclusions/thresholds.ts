@@ -6,9 +6,10 @@ import type { Report, ReportStage, ThresholdResult } from "../../report/schema.t
 import type { GoodputLimits } from "../../report/statistics.ts";
 import { LAG_LIMIT_SECONDS } from "../../results/agent_health.ts";
 import { resultsIn } from "../../results/merge.ts";
-import { rateSeconds, regionSpan } from "../../results/rate_seconds.ts";
-import type { RunRecord, StageRecord, WorkloadRecord } from "../../results/record.ts";
+import { regionSpan } from "../../results/rate_seconds.ts";
+import type { StageRecord, WorkloadRecord } from "../../results/record.ts";
 import { stageFor } from "../../results/workload_view.ts";
+import { basisOf, type Limits } from "../causes/basis.ts";
 import { reachOf } from "../causes/client_limits.ts";
 import { Observation } from "../causes/observation.ts";
 import { loadedRegions, shortfallIn } from "../causes/regions.ts";
@@ -20,9 +21,6 @@ import { originOf, spelledOut, withUnnamedErrors, worstOfEvery } from "./selecto
 
 /** A figure stands for all the successes if no more than this share of them lack it. */
 const TOLERATED_UNMEASURED = 0.1;
-
-/** What goodput is judged by: the run's limits, and in a mix, those of each workload. */
-type Limits = Pick<RunRecord, "goodputLimits" | "workloads">;
 
 /** Null stands for a figure that could be anything. */
 function mayHold(threshold: Threshold, figure: number | null): boolean {
@@ -120,17 +118,15 @@ function resultOf(
     (one) => resultOf(one, stage, limits, shortfall),
   );
   if (worst !== null) return worst;
-  const { region, text, metric, value: limit } = threshold;
+  const { text, metric, value: limit } = threshold;
   // The stage is already that of its workload, if it names one.
   const selector = { ...threshold, workload: undefined };
   const results = resultsIn(stage, selector);
-  const seconds = rateSeconds([stage], region);
-  const { goodputLimits, workloads } = limits;
-  const hasOwnLimits = workloads?.some((one) => hasMetric(one.plan, "goodput"));
-  const basis = { seconds, goodputLimits, hasOwnLimits, running: stage.end === null };
-  const blended = workloads?.filter(({ plan }) => hasMetric(plan, metric)).map((one) => {
+  const basis = basisOf(limits, [stage], selector);
+  const blended = limits.workloads?.filter(({ plan }) => hasMetric(plan, metric)).map((one) => {
     const own = resultsIn(stage, { ...selector, workload: one.name });
-    return new Observation(threshold, own, { ...basis, goodputLimits: one.goodputLimits });
+    const { goodputLimits } = one;
+    return new Observation(threshold, own, { ...basis, goodputLimits, withoutLimits: [] });
   });
   const seen = new Observation(threshold, results, basis, blended);
   const { value: observed, samples } = seen;

@@ -1,5 +1,6 @@
+import type { CacheHabits } from "../../../shared/metrics/cache_counts.ts";
 import type { Tally } from "../../../shared/metrics/tally.ts";
-import { cacheRatesOf, isCacheNotable } from "../../report/cache.ts";
+import { cacheRatesOf, cacheRepliesOf, isCacheNotable } from "../../report/cache.ts";
 import { formatNames, formatShare, outOf } from "../../report/numbers.ts";
 import { mergeResults } from "../../results/merge.ts";
 import type { Check, Evidence } from "./evidence.ts";
@@ -10,20 +11,21 @@ const LARGE_GAP = 0.1;
 const LEAST_REQUESTS = 20;
 const TOLERATED_SHORTFALL = 0.03;
 
-function hasLargeGap(tally: Tally): boolean {
-  const { cache_hit_rate: rate, ideal_cache_hit_rate: ideal } = cacheRatesOf(tally);
+function hasLargeGap(tally: Tally, inRun?: CacheHabits): boolean {
+  const { cache_hit_rate: rate, ideal_cache_hit_rate: ideal } = cacheRatesOf(tally, inRun);
   const { count, sum } = tally.histograms.input_tokens;
   if (rate === null || ideal === null || count < LEAST_REQUESTS) return false;
   // The two rates must be of the same requests.
-  const known = tally.counters.cache_reports + tally.cacheHabits.silentMisses.replies;
-  const rounding = count * tally.cacheHabits.largestBlock / sum;
-  return known === count && ideal - rate - rounding >= LARGE_GAP;
+  if (cacheRepliesOf(tally, inRun).unknown > 0) return false;
+  const rounding = count * tally.cacheHabits.within(inRun).largestBlock / sum;
+  return ideal - rate - rounding >= LARGE_GAP;
 }
 
 function gap({ record: { plan, stages, servers } }: Evidence): string | null {
   const { tally } = mergeResults(stages.filter(({ warmup }) => !warmup));
-  if (!hasLargeGap(tally)) return null;
-  const rates = cacheRatesOf(tally);
+  const inRun = stages[0]?.cells.cacheHabitsInRun({});
+  if (!hasLargeGap(tally, inRun)) return null;
+  const rates = cacheRatesOf(tally, inRun);
   const figures = `The server's cache held ${formatShare(rates.cache_hit_rate)} of the input, ` +
     `where the prompts allow ${formatShare(rates.ideal_cache_hit_rate)}`;
   if (rates.cache_hit_rate === 0) {

@@ -193,8 +193,13 @@ export class Recoveries {
   readonly #series = new Map<string, Series>();
   #ended: Map<string, Recovery> | null = null;
 
-  /** `seconds` is infinite where a count of requests ends the stage. */
-  constructor(thresholds: readonly Threshold[], start: number, seconds: number) {
+  /** `seconds` is infinite where a count of requests ends the stage. Goodput leaves out the workloads `withoutLimits`. */
+  constructor(
+    thresholds: readonly Threshold[],
+    start: number,
+    seconds: number,
+    private readonly withoutLimits: readonly string[] = [],
+  ) {
     this.#thresholds = thresholds.filter(({ within }) => within !== undefined);
     this.#origin = this.#lastStart = this.#start = start;
     this.#plannedEnd = start + seconds;
@@ -206,12 +211,14 @@ export class Recoveries {
       this.#lastStart = Math.max(this.#lastStart, (spans.starts?.last ?? 0) / 1000);
     }
     const { workload } = delta;
+    const hasGoodput = workload === undefined || !this.withoutLimits.includes(workload);
     // `region:*` and the region's own name may ask for the same.
     const wanted = new Map(
       this.#thresholds.map((one) => one.region === EVERY_REGION ? { ...one, region } : one)
         .map((one) => one.workload === EVERY ? { ...one, workload } : one)
         .filter((one) =>
-          (one.region ?? region) === region && (one.workload ?? workload) === workload
+          (one.region ?? region) === region && (one.workload ?? workload) === workload &&
+          (hasGoodput || one.metric !== "goodput")
         ).map((one) => [keyOf(one), one]),
     );
     for (const [key, threshold] of wanted) {

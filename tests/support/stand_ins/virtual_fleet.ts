@@ -79,7 +79,9 @@ export interface VirtualFleetOptions {
   graphs?: readonly Graph[] | undefined;
   outageMs?: number;
   /** How the server answers: changes to an instant, one-token success. */
-  answer?(arrival: Arrival): { ms: number; failed?: boolean; tokens?: number };
+  answer?(
+    arrival: Arrival,
+  ): { ms: number; failed?: boolean; tokens?: number; reply?: Partial<Reply> };
 }
 
 const NO_ARRIVALS = new Transcript();
@@ -321,7 +323,8 @@ export class VirtualFleet {
         open: running.length + 1,
         outcome: null,
       };
-      const { ms, failed, tokens: outputTokens = 1 } = this.options.answer?.(arrival) ?? { ms: 10 };
+      const { ms, failed, tokens: outputTokens = 1, reply } = this.options.answer?.(arrival) ??
+        { ms: 10 };
       const startedAt = machine.now();
       const end = (outcome: Reply["outcome"]) => {
         cancel();
@@ -331,7 +334,7 @@ export class VirtualFleet {
         arrival.endedAt = this.time.now();
         const failure = outcome === "failed" ? FAILURE : null;
         call.onReply(
-          replyOf({ outcome, failure, outputTokens, startedAt, endedAt: machine.now() }),
+          replyOf({ outcome, failure, outputTokens, startedAt, endedAt: machine.now(), ...reply }),
         );
       };
       const cancel = machine.at(startedAt + ms, () => end(failed ? "failed" : "succeeded"));
