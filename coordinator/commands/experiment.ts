@@ -86,6 +86,7 @@ export async function runExperiment(
   let latest: Report | null = null;
   const runner: ExperimentRunner = new ExperimentRunner(planned, {
     folder: folder.path,
+    secureFolder: folder.secure,
     connect,
     cwd,
     env,

@@ -38,7 +38,11 @@ Deno.test("a damaged experiment is refused at its first problem", async () => {
   assert.deepEqual(await readExperiment(folder.path), whole);
   const damages: [object, RegExp][] = [
     [{ format: 2 }, /Upgrade/],
-    [{ runs: Array(1_000_000).fill({}) }, /damaged at runs\.0\.index/],
+    [{ runs: Array(400_000).fill({}) }, /damaged at runs\.0\.index/],
+    [{ runs: Array(1_000_000).fill({}) }, /mostly empty brackets/],
+    [{ runs: [RUN, RUN] }, /damaged at runs\.1\.index/],
+    [{ runs: [{ ...RUN, repeat: 1 }] }, /damaged at runs\.0\.repeat/],
+    [{ rulings: [{ contest: 0, winner: 1, text: "" }] }, /damaged at rulings\.0\.winner/],
     [{ runs: [{ ...RUN, folder: "../elsewhere" }] }, /damaged at runs\.0\.folder/],
     [{ runs: [{ ...RUN, cell: 1 }] }, /damaged at runs\.0\.cell/],
     [{ runs: [] }, /damaged at cells\.0/],

@@ -1,6 +1,5 @@
-import { stringify } from "yaml";
-import { forAnotherRun } from "../data/salt.ts";
 import type { Report } from "../report/schema.ts";
+import { configFile } from "./config_file.ts";
 import { lifecycleFiles } from "./inference_perf.ts";
 import { prometheusFiles } from "./prometheus_files.ts";
 import type { ReportFile } from "./report_file.ts";
@@ -9,13 +8,6 @@ import { sessionFiles } from "./session_files.ts";
 import { stageRowsFile } from "./stage_rows.ts";
 import { summaryCsv } from "./summary_csv.ts";
 import { summaryMarkdown } from "./summary_markdown.ts";
-
-function configFile({ plan }: Report): ReportFile[] {
-  return [{
-    name: "config.yaml",
-    text: stringify(forAnotherRun(plan), { aliasDuplicateObjects: false }),
-  }];
-}
 
 /** Everything that is made from report.json alone. */
 export const DERIVED_FILES: readonly ((report: Report) => ReportFile[] | Promise<ReportFile[]>)[] =

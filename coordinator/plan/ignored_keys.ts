@@ -5,6 +5,7 @@ import { printable } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { inheritanceWarnings, writtenWorkload } from "./mix_notes.ts";
 import { shownKey, startsWith, valueAt } from "./problems.ts";
+import type { Saved } from "./saved_config.ts";
 import { AGENT_TRACE_SCOPES } from "./scopes/agent_trace_scopes.ts";
 import { ANY_DISTRIBUTION, DATA_SCOPES } from "./scopes/data_scopes.ts";
 import { POOLING_SCOPES } from "./scopes/pooling_scopes.ts";
@@ -29,10 +30,10 @@ const DISTRIBUTION_KEYS = keysBelow(PLAN_SHAPE)
 const MOST_KEYS_NAMED = 12;
 
 /** Kept beside each plan, since a plan holds only plan keys: it is saved, and sent to agents. */
-const WRITTEN = new WeakMap<Plan, Written>();
+const WRITTEN = new WeakMap<Plan, Written & Saved>();
 
 /** Notes how a plan was written, which filling it in has made impossible to tell. */
-export function writtenAs(plan: Plan, written: Written): Plan {
+export function writtenAs(plan: Plan, written: Written & Saved): Plan {
   WRITTEN.set(plan, written);
   return plan;
 }
@@ -43,7 +44,7 @@ export function amended(plan: Plan, changes: Partial<Plan>): Plan {
 }
 
 /** A plan is also valid as written, which is all there is of one that was made in code. */
-function writingOf(plan: Plan): Written {
+export function writingOf(plan: Plan): Written & Saved {
   return WRITTEN.get(plan) ?? { value: plan, isSaved: false, isSubmitted: false };
 }
 

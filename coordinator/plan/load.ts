@@ -12,12 +12,19 @@ import { counted, printable } from "../../shared/text.ts";
 import { fileError, readText } from "../io/text_file.ts";
 import { type Document, MAX_PLAN_MEGABYTES, readDocument } from "./document.ts";
 import { Draft, type Override } from "./draft.ts";
-import { writtenAs } from "./ignored_keys.ts";
+import { writingOf, writtenAs } from "./ignored_keys.ts";
 import { addDefaultLoad } from "./load_flags.ts";
 import { placedInMix, withImpliedInWorkloads } from "./mix_notes.ts";
 import { applyOverrides } from "./overrides.ts";
-import { absolutePath, resolveInputPaths, resolveOutputPaths, userDirectory } from "./paths.ts";
+import {
+  absolutePath,
+  resolveInputPaths,
+  resolveOutputPaths,
+  userDirectory,
+  withMovedInputs,
+} from "./paths.ts";
 import { problemOf, shownKey, startsWith } from "./problems.ts";
+import { isSavedConfig, readFound } from "./saved_config.ts";
 import { tidy } from "./tidy.ts";
 
 export const MAX_PROBLEMS_SHOWN = 30;
@@ -124,24 +131,35 @@ export async function openPlan(
   { cwd, env, apiOfData }: LoadOptions,
 ): Promise<OpenPlan> {
   const path = absolutePath(file ?? ".", cwd);
-  const merged = file === undefined
-    ? draftOf({}, "command line")
-    : draftOf(await readText(path, MAX_PLAN_MEGABYTES), file);
+  const text = file === undefined ? null : await readText(path, MAX_PLAN_MEGABYTES);
+  const merged = draftOf(text ?? {}, file ?? "command line");
+  const found = text === null ? [] : readFound(file!, text);
+  const isSaved = isSavedConfig(merged);
   applyOverrides(merged, overrides);
   async function checkDraft(draft: Draft): Promise<Plan> {
     if (file === undefined) addDefaults(draft);
     const directoriesFor = (key: KeyPath): string[] =>
       file === undefined || draft.flagAt(key) ? [cwd] : [cwd, dirname(path)];
+    const moved = new Map<string, string>();
+    const nearby = (key: KeyPath): string[] =>
+      isSaved && !draft.flagAt(key) ? [dirname(path), cwd] : [];
     const resolve = (plan: Plan): Plan =>
-      resolveOutputPaths(resolveInputPaths(plan, directoriesFor), cwd);
-    const plan = check(draft, env, resolve);
+      resolveOutputPaths(
+        resolveInputPaths(withMovedInputs(plan, nearby, moved), directoriesFor),
+        cwd,
+      );
+    const checked = (): Plan => {
+      const plan = check(draft, env, resolve);
+      return writtenAs(plan, { ...writingOf(plan), found, moved: [...moved] });
+    };
+    const plan = checked();
     const servers = [plan.server, ...Object.values(plan.fleet.regions ?? {})];
     const isOpen = !plan.workloads && !draft.get("api.type") && plan.api.type === "completion" &&
       !servers.some((server) => apiNamedBy(server?.base_url ?? ""));
     const type = isOpen && await apiOfData?.(plan);
     if (!type) return plan;
     draft.set("api.type", type, `the url in ${plan.data.path}`);
-    return check(draft, env, resolve);
+    return checked();
   }
   return { draft: merged, hasFile: file !== undefined, env, check: checkDraft };
 }

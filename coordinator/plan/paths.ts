@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { isAbsolute, join, resolve, win32 } from "node:path";
 import {
   type KeyPath,
   mapTexts,
@@ -31,6 +31,30 @@ function isLocalInput({ mark, text }: MarkedText): boolean {
 
 function couldBeHubName(name: string): boolean {
   return /^\w[\w.-]*(\/\w[\w.-]*)?$/.test(name) && !name.endsWith(".json");
+}
+
+const MOST_FOLDERS_KEPT = 4;
+
+/** A path of another machine, by as much of its end as exists in one of the directories. */
+function movedPath(path: string, directories: readonly string[]): string | undefined {
+  const parts = path.split(/[/\\]/).filter(Boolean).slice(-MOST_FOLDERS_KEPT - 1);
+  return parts.flatMap((_, at) => directories.map((one) => join(one, ...parts.slice(at))))
+    .find((candidate) => existsSync(candidate));
+}
+
+/** A saved plan's paths are absolute, so its files are also looked for where it was taken. */
+export function withMovedInputs(
+  plan: Plan,
+  directoriesFor: (key: KeyPath) => string[],
+  moved: Map<string, string>,
+): Plan {
+  return mapTexts(planSchema, plan, (input) => {
+    const { text, path } = input;
+    const isLost = isLocalInput(input) && win32.isAbsolute(text) && !existsSync(text);
+    const found = isLost ? movedPath(text, directoriesFor(path)) : undefined;
+    if (found !== undefined) moved.set(text, found);
+    return found ?? text;
+  });
 }
 
 /**

@@ -20,6 +20,7 @@ import { excessWarnings } from "../server_metrics/warnings.ts";
 import { claimReportFolder, type ReportFolder } from "../store/folder.ts";
 import { admitJoiners } from "./prepare/joiners.ts";
 import { type PreparedRun, prepareRun } from "./prepare/prepare_run.ts";
+import { changesSinceSaved } from "./prepare/saved_changes.ts";
 import { runLoad } from "./stages/load_program.ts";
 import { StageDriver } from "./stages/stage_driver.ts";
 
@@ -99,7 +100,8 @@ export class Run {
       await this.#sendLoad(folder).catch((error) => this.#fail(error));
       if (this.#state.stagesBegun === 0) throw this.#ending.signal.reason;
       const report = await this.#withServerMetrics(buildReport(this.record()), folder);
-      return { report, folder: folder.path, files: await folder.finish(report) };
+      const files = await folder.finish(report);
+      return { report, folder: folder.path, files };
     } finally {
       this.#serverMetrics?.close();
       for (const client of this.#scrapeClients) client.close();
@@ -140,6 +142,7 @@ export class Run {
     const prepared = await prepareRun(this.#plan, options);
     const serverMetrics = this.#serverMetrics = await this.#startServerMetrics(prepared);
     await serverMetrics?.settle(signal, (activity) => state.activity = activity);
+    await this.#secure(folder);
     const requestLog = this.#plan.report.request_lifecycle.per_request
       ? new RequestLog(folder)
       : null;
@@ -150,6 +153,8 @@ export class Run {
     for (const log of [requestLog, sessionLog]) {
       resources.defer(() => state.warn(...[log?.close() ?? []].flat()));
     }
+    // Closing a log mends the file of its name, which must not be another run's by then.
+    resources.defer(() => this.#secure(folder));
     const checkpoints = setInterval(() => this.#checkpoint(folder), CHECKPOINT_POLL_MS);
     resources.defer(() => clearInterval(checkpoints));
     const end = (ending: Ending, reason?: Error): void => this.#end(ending, reason);
@@ -167,6 +172,9 @@ export class Run {
     await driver.lookBack();
     end({ kind: "completed" });
     for (const { inputs } of prepared.workloads) await inputs.digests.catchUp();
+    // By now more of a dataset has been read. Once a file is known to differ, that is enough.
+    const told = this.record().warnings.some(({ code }) => code === "changed_since_saved");
+    if (!told) state.warn(...changesSinceSaved(this.#plan, () => this.record()));
   }
 
   #startServerMetrics({ plan, workloads }: PreparedRun): Promise<ServerMetricsCollector | null> {
@@ -180,6 +188,12 @@ export class Run {
       env: (name) => this.#options.env(name),
       onProblem: (message) => this.#state.event("server_metrics_trouble", message),
     });
+  }
+
+  async #secure(folder: ReportFolder): Promise<void> {
+    // If no folder can be had, writing the report says so.
+    await folder.secure().catch((): void => {});
+    this.#state.warn(...folder.warnings);
   }
 
   #checkpoint(folder: ReportFolder): void {

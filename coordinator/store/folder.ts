@@ -1,53 +1,61 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { InputError, messageOf } from "../../shared/errors.ts";
+import { InputError, messageOf, RunError } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
+import type { Warning } from "../../shared/warning.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
 import { CHECKPOINT_NAME, EXPERIMENT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { LOG_NAMES } from "../formats/record_log.ts";
+import { LOG_NAMES, repairLogs } from "../formats/record_log.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
 import { compactTime } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
 import { CheckpointWriter, removeCheckpoint } from "./checkpoint.ts";
-import { LOCK_NAME, tryLock } from "./lock.ts";
+import { HeldFiles } from "./held_files.ts";
+import { type Lock, LOCK_NAME, tryLock } from "./lock.ts";
 import { writeDerivedFiles, writeReport } from "./write.ts";
 
 export const BATCH_NAME = "completions.jsonl";
 const TIMESTAMP = "{timestamp}";
 const MAX_SUFFIX = 1000;
+const GROWING_NAMES: readonly string[] = [BATCH_NAME, ...Object.values(LOG_NAMES)];
 const OWN_NAMES: readonly string[] = [
   REPORT_NAME,
   CHECKPOINT_NAME,
-  BATCH_NAME,
   EXPERIMENT_NAME,
-  ...Object.values(LOG_NAMES),
+  ...GROWING_NAMES,
 ];
+
+interface Claim {
+  readonly path: string;
+  /** The outermost folder that the claim created. */
+  readonly created: string | undefined;
+  readonly release: Lock;
+}
 
 /** A folder that one run alone writes its report to. */
 export class ReportFolder {
-  readonly path: string;
+  /** Of each time that the folder was lost. */
+  readonly warnings: Warning[] = [];
+  #claim: Claim;
   readonly #prefix: string;
-  /** The outermost folder that the claim created. */
-  readonly #created: string | undefined;
-  readonly #release: () => Promise<void>;
   readonly #issued = new Set<string>();
-  readonly #writer = new CheckpointWriter();
+  readonly #growing = new Set<string>();
+  readonly #held = new HeldFiles();
+  #writer = new CheckpointWriter();
   #checkpoints: Promise<unknown> = Promise.resolve();
   #ran = false;
   #closed = false;
 
-  constructor(
-    path: string,
-    prefix: string,
-    created: string | undefined,
-    release: () => Promise<void>,
-  ) {
-    this.path = path;
+  constructor(claim: Claim, prefix: string) {
+    this.#claim = claim;
     this.#prefix = prefix;
-    this.#created = created;
-    this.#release = release;
+  }
+
+  /** `secure` may change it. */
+  get path(): string {
+    return this.#claim.path;
   }
 
   /** Where a file of this report goes. */
@@ -57,31 +65,70 @@ export class ReportFolder {
     }
     const path = join(this.path, this.#prefix + name);
     if (!existsSync(path)) this.#issued.add(path);
+    if (GROWING_NAMES.includes(name) && !this.#growing.has(name)) {
+      this.#growing.add(name);
+      queueMicrotask(() => this.#closed || this.#held.hold(name, path));
+    }
     return path;
+  }
+
+  /** If the folder was removed, claims it again, or one beside it if its name has been taken. */
+  secure(): Promise<void> {
+    return this.#inTurn(() => this.#secure());
+  }
+
+  async #secure(): Promise<void> {
+    const lost = this.#claim;
+    if (await lost.release.isHeld()) {
+      if (this.warnings.length > 0) return;
+      for (const name of this.#growing) this.#held.hold(name, this.pathOf(name));
+      return;
+    }
+    this.#claim = await claimAgain(lost.path, this.#prefix);
+    await lost.release();
+    this.#issued.clear();
+    this.#writer = new CheckpointWriter();
+    const outcome = this.path === lost.path
+      ? "so it was made again"
+      : `and its name was taken, so the report is in ${this.path}`;
+    const message = `The report folder ${lost.path} was removed in mid-run, ${outcome}.`;
+    this.warnings.push({ code: "report_folder_removed", message: printable(message) });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#checkpoints.then(work);
+    this.#checkpoints = done.catch((): void => {});
+    return done;
   }
 
   /** Brings the checkpoint up to date. Calls take effect in order, and not at all once finished. */
   checkpoint(report: Report): Promise<void> {
     if (this.#closed) return Promise.resolve();
     this.#ran ||= report.stages.length > 0;
-    const path = this.pathOf(CHECKPOINT_NAME);
-    const written = this.#checkpoints.then(async () => void await this.#writer.write(path, report));
-    this.#checkpoints = written.catch((): void => {});
-    return written;
+    return this.#inTurn(async () => {
+      await this.#secure();
+      await this.#writer.write(this.pathOf(CHECKPOINT_NAME), report);
+    });
   }
 
   /** Returns the path of every file of the report, report.json first. */
   async finish(report: Report): Promise<string[]> {
     this.#closed = this.#ran = true;
-    await this.#checkpoints;
     try {
+      await this.secure();
       const main = this.pathOf(REPORT_NAME);
       await writeReport(main, report);
       await removeCheckpoint(this.pathOf(CHECKPOINT_NAME));
-      const derived = await writeDerivedFiles(report, (name) => this.pathOf(name));
+      const pathOf = (name: string): string => this.pathOf(name);
+      const restored = await this.#held.restore(pathOf).catch((error: unknown): never => {
+        throw new RunError(printable(`Could not write to ${this.path}: ${messageOf(error)}`));
+      });
+      repairLogs(pathOf, restored);
+      const derived = await writeDerivedFiles(report, pathOf);
       return [...new Set([main, ...derived, ...this.#issued])].filter((path) => existsSync(path));
     } finally {
-      await this.#release();
+      this.#held.close();
+      await this.#claim.release();
     }
   }
 
@@ -89,12 +136,14 @@ export class ReportFolder {
   async abandon(): Promise<void> {
     this.#closed = true;
     await this.#checkpoints;
-    if (this.#ran) return await this.#release();
+    this.#held.close();
+    const { release, created } = this.#claim;
+    if (this.#ran || !await release.isHeld()) return await release();
     for (const path of this.#issued) await removeQuietly(path);
     this.#issued.clear();
-    await this.#release();
-    if (this.#created === undefined) return;
-    for (let path = this.path; path.length >= this.#created.length; path = dirname(path)) {
+    await release();
+    if (created === undefined) return;
+    for (let path = this.path; path.length >= created.length; path = dirname(path)) {
       await removeQuietly(path);
     }
   }
@@ -124,7 +173,7 @@ async function fileInTheWay(path: string, prefix: string): Promise<string | unde
 }
 
 /** The folder, or why it is taken. */
-async function claim(path: string, prefix: string, dated: boolean): Promise<ReportFolder | string> {
+async function claim(path: string, prefix: string, dated: boolean): Promise<Claim | string> {
   // A dated folder that exists was made this second, perhaps by a run that then loses the lock.
   const created = await mkdir(path, { recursive: true }) ?? (dated ? path : undefined);
   const release = await tryLock(join(path, prefix + LOCK_NAME));
@@ -136,7 +185,7 @@ async function claim(path: string, prefix: string, dated: boolean): Promise<Repo
       const probe = join(path, `${prefix}${LOCK_NAME}.probe`);
       await writeAtomically(probe, " ".repeat(64 * 1024));
       await Deno.remove(probe);
-      return new ReportFolder(path, prefix, created, release);
+      return { path, created, release };
     }
     await release();
     return `already holds ${prefix}${existing}, and a report is never overwritten`;
@@ -144,6 +193,17 @@ async function claim(path: string, prefix: string, dated: boolean): Promise<Repo
     await release();
     throw error;
   }
+}
+
+async function claimAgain(lost: string, prefix: string): Promise<Claim> {
+  let reason = "";
+  for (let attempt = 1; attempt <= MAX_SUFFIX; attempt++) {
+    const claimed = await claim(attempt > 1 ? `${lost}-${attempt}` : lost, prefix, false)
+      .catch((error: unknown): string => `cannot be written (${messageOf(error)})`);
+    if (typeof claimed !== "string") return claimed;
+    reason ||= claimed;
+  }
+  throw new RunError(printable(`The report folder ${lost} was removed, and now ${reason}.`));
 }
 
 /** Reserves the plan's report folder. A name with `{timestamp}` gets a suffix if it is taken. */
@@ -161,7 +221,7 @@ export async function claimReportFolder(
     const claimed = await claim(path, prefix, dated).catch((error: unknown): never => {
       throw refusal(`cannot be written (${messageOf(error)})`);
     });
-    if (typeof claimed !== "string") return claimed;
+    if (typeof claimed !== "string") return new ReportFolder(claimed, prefix);
     if (!dated || attempt === MAX_SUFFIX) throw refusal(claimed);
   }
 }

@@ -156,12 +156,22 @@ inFolder("a file that is not a report is refused with the cause", async (cwd) =>
   await assert.rejects(readReport(join(cwd, "none")), refusal(/no such report/));
   await assert.rejects(readReport(cwd), refusal(/holds no report\.json/));
   const whole = JSON.stringify(report);
+  const { requests, ttft } = report.summary;
+  const withSummary = (changes: object) =>
+    JSON.stringify({ ...report, summary: { ...report.summary, ...changes } });
   const cases: [string, RegExp][] = [
     [whole.slice(0, 500), /cut off/],
     ["null", /not a tokenfleet report/],
     [JSON.stringify({ ...report, format: 2 }), /format 2.*Upgrade/],
     [JSON.stringify({ ...report, stages: [{}] }), /damaged at stages\.0\./],
     [JSON.stringify({ ...report, plan: {} }), /damaged at plan/],
+    [JSON.stringify({ ...report, stages: Array(30_000).fill({}) }), /damaged at stages\.0\./],
+    [withSummary({ requests: { ...requests, succeeded: 1e6 } }), /summary\.requests: 100\d{4} /],
+    [withSummary({ requests: { ...requests, planned: 1e6 } }), /of 1000000 planned/],
+    [withSummary({ ttft: { ...ttft, p50: 1e3 } }), /summary\.ttft: its percentiles/],
+    [withSummary({ histograms: report.stages[0]!.histograms }), /summary\.histograms\./],
+    [withSummary({ histograms: {} }), /summary\.histograms\.request_latency/],
+    [JSON.stringify({ ...report, stages: report.stages.slice(1) }), /and the stages have/],
   ];
   for (const [text, message] of cases) {
     await writeFile(join(cwd, "report.json"), text);
@@ -181,6 +191,28 @@ inFolder(
     assert.ok(written.includes("report.json") && written.includes("report.html"));
   },
 );
+
+for (const isTaken of [false, true]) {
+  inFolder(`a removed folder costs no report and no log (name taken: ${isTaken})`, async (cwd) => {
+    const folder = await claim(cwd, "out");
+    const log = new RequestLog(folder);
+    log.write([request], { id: "a1", region: "eu" });
+    await folder.checkpoint(partial);
+    await rm(folder.path, { recursive: true });
+    const other = isTaken ? await claim(cwd, "out") : null;
+    await folder.checkpoint(partial);
+    log.write([request], { id: "a1", region: "eu" });
+    log.close();
+    await folder.finish(report);
+    assert.equal(folder.path, join(cwd, isTaken ? "out-2" : "out"));
+    assert.deepEqual(folder.warnings.map(({ code }) => code), ["report_folder_removed"]);
+    assert.equal((await readReport(folder.path)).id, report.id);
+    assert.equal(JSON.parse(await readFile(join(folder.path, ARRAY), "utf8")).length, 2);
+    if (other === null) return;
+    assert.deepEqual(await readdir(other.path), ["report.lock"]);
+    await other.abandon();
+  });
+}
 
 inFolder("a day's report stays under 10 MB", async (cwd) => {
   const day = sampleRun({ stages: 4, duration: 21_600, agents: 100, regions: ["us", "eu", "ap"] });

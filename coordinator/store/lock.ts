@@ -17,11 +17,18 @@ async function isStillAt(path: string, file: Deno.FsFile): Promise<boolean> {
   return current !== null && current.ino === (await file.stat()).ino;
 }
 
+/** Calling it releases the lock. */
+export interface Lock {
+  (): Promise<void>;
+  /** False once its file, or the folder, has been removed or renamed. */
+  isHeld(): Promise<boolean>;
+}
+
 /**
  * Takes a lock that the system frees if this process dies, so a held lock means a live run.
  * Returns what releases it, or null if it is held.
  */
-export async function tryLock(path: string): Promise<(() => Promise<void>) | null> {
+export async function tryLock(path: string): Promise<Lock | null> {
   const { file, created } = await openLockFile(path);
   // Some network file systems have no locks; there, having made the file is the claim.
   const locked = await file.tryLock(true).catch((): boolean => created);
@@ -30,10 +37,12 @@ export async function tryLock(path: string): Promise<(() => Promise<void>) | nul
     return null;
   }
   let held = true;
-  return async (): Promise<void> => {
+  async function release(): Promise<void> {
     if (!held) return;
     held = false;
-    await removeQuietly(path);
+    // By now the name may be another run's.
+    if (await isStillAt(path, file)) await removeQuietly(path);
     file.close();
-  };
+  }
+  return Object.assign(release, { isHeld: async () => held && await isStillAt(path, file) });
 }

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { rename } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
 import { randomId } from "../../../shared/bus/bus.ts";
 import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
 import { freshSeed } from "../../../shared/plan/load_section.ts";
@@ -7,6 +8,7 @@ import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { StopSignal } from "../../../shared/process/signals.ts";
+import { counted } from "../../../shared/text.ts";
 import { VERSION } from "../../../shared/version.ts";
 import { amended } from "../../plan/ignored_keys.ts";
 import { Run, type RunOptions, type RunOutcome } from "../../run/run.ts";
@@ -35,6 +37,8 @@ const MAX_SLUG_LENGTH = 60;
 export interface RunnerOptions extends RunOptions {
   /** Claimed by the caller. */
   readonly folder: string;
+  /** Returns where the folder is, having claimed it again if it was removed. */
+  secureFolder?(): Promise<string>;
   /** What an earlier try left there. Its finished runs are kept, and all others are run. */
   readonly earlier?: Experiment;
   /** If it throws, the run fails. */
@@ -68,6 +72,7 @@ export class ExperimentRunner {
   readonly #cells: ExperimentCell[];
   readonly #warnings: Experiment["warnings"];
   readonly #stopping = new AbortController();
+  #folder: string;
   #signal: StopSignal | null = null;
   #current: Run | null = null;
 
@@ -76,6 +81,7 @@ export class ExperimentRunner {
       options.earlier ?? {};
     this.#planned = planned;
     this.#options = options;
+    this.#folder = options.folder;
     this.#identity = { id, started_at };
     this.#turns = turnsOf(planned.cells.length, planned.repeats);
     this.#runs = runs.filter(({ outcome }) => outcome === "finished");
@@ -122,21 +128,48 @@ export class ExperimentRunner {
 
   /** Throws only if experiment.json cannot be written. */
   async execute(): Promise<Experiment> {
-    const { folder, connect, afterRun } = this.#options;
+    const { connect, afterRun } = this.#options;
     const origins = new Set(this.#planned.cells.flatMap(({ plan }) => targetsOf(plan)));
     await using fleet = new SharedFleet(connect, [...origins]);
     const done = new Set(this.#runs.map(({ index }) => index));
     for (const turn of this.#turns.filter(({ index }) => !done.has(index))) {
-      await writeExperiment(folder, this.experiment());
+      await this.#save();
       const run = this.#signal ? null : await this.#take(turn, fleet);
       if (run === null) break;
       this.#runs.push(run);
       this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
       afterRun?.(run);
     }
+    return await this.#save();
+  }
+
+  async #secure(): Promise<void> {
+    this.#folder = await this.#options.secureFolder?.() ?? this.#folder;
+  }
+
+  async #save(): Promise<Experiment> {
+    await this.#secure();
+    const gone = this.#runs.filter(({ folder }) =>
+      folder && !existsSync(join(this.#folder, folder))
+    );
+    for (const run of gone) run.folder = null;
+    if (gone.length > 0) {
+      const message = `The reports of ${counted(gone.length, "run")} were removed while the ` +
+        "experiment ran. Their figures are kept, but compare and upload lack them.";
+      this.#warnings.push({ code: "report_folder_removed", message });
+    }
     const experiment = this.experiment();
-    await writeExperiment(folder, experiment);
+    await writeExperiment(this.#folder, experiment);
     return experiment;
+  }
+
+  /** The name of a run's folder in the experiment's, to which it is moved if that has moved. */
+  async #gathered(path: string): Promise<string> {
+    await this.#secure();
+    if (dirname(path) !== resolve(this.#folder)) {
+      await rename(path, join(this.#folder, basename(path)));
+    }
+    return basename(path);
   }
 
   /** One that an earlier try left is kept, so the name then gets a suffix. */
@@ -147,7 +180,7 @@ export class ExperimentRunner {
     const name = ["run", number, ...words.match(/\w+(\.\w+)*/g) ?? [], `r${repeat + 1}`].join("-");
     for (let attempt = 1;; attempt++) {
       const free = attempt > 1 ? `${name}-${attempt}` : name;
-      if (!existsSync(join(this.#options.folder, free))) return free;
+      if (!existsSync(join(this.#folder, free))) return free;
     }
   }
 
@@ -155,7 +188,7 @@ export class ExperimentRunner {
     const { label, cells } = this.#planned;
     const { plan, name: cellName } = cells[cell]!;
     const storage = storageAt(plan.storage, this.#identity.started_at, name);
-    const local_storage = { ...storage.local_storage, path: join(this.#options.folder, name) };
+    const local_storage = { ...storage.local_storage, path: join(this.#folder, name) };
     const hasOwnLabel = cells.length === 1 || (plan.label ?? null) !== label;
     return amended(plan, {
       label: hasOwnLabel ? plan.label : [label, cellName].filter(Boolean).join(": ").slice(0, 200),
@@ -171,9 +204,11 @@ export class ExperimentRunner {
     const plan = this.#planFor(turn, name, salt);
     const run = this.#current = new Run(plan, { connect: fleet.connect, cwd, env });
     let findings: Findings;
+    let folder: string | null = null;
     try {
       await beforeRun?.(turn, plan, this.interrupted);
-      const { report } = await execute(run, plan);
+      const { report, folder: path } = await execute(run, plan);
+      folder = await this.#gathered(path);
       findings = findingsOf(report);
       if (report.agents.some(({ state }) => state === "lost")) fleet.spoil();
       // A trace may turn out to hold its prompts.
@@ -188,7 +223,7 @@ export class ExperimentRunner {
     } finally {
       this.#current = null;
     }
-    const folder = existsSync(plan.storage.local_storage.path) ? name : null;
+    folder ??= existsSync(plan.storage.local_storage.path) ? name : null;
     const seconds = (performance.now() - startedAt) / 1000;
     return { ...turn, seed: plan.load.base_seed, salt, folder, seconds, ...findings };
   }

@@ -1,13 +1,14 @@
-import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { InputError, messageOf, RunError } from "../../../shared/errors.ts";
+import { messageOf, RunError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { printable } from "../../../shared/text.ts";
+import { SUMMARY_NAME } from "../../formats/report_file.ts";
 import { writeAtomically } from "../../io/atomic_write.ts";
 import { fileError } from "../../io/text_file.ts";
 import { claimReportFolder } from "../../store/folder.ts";
 import { LOCK_NAME, tryLock } from "../../store/lock.ts";
+import { isUsersSummary } from "../../store/write.ts";
 import { readExperiment } from "../read.ts";
 import { type Experiment, EXPERIMENT_NAME } from "../schema.ts";
 import { experimentCsv } from "../views/csv.ts";
@@ -26,20 +27,21 @@ export const EXPERIMENT_FILES: readonly string[] = [...Object.keys(VIEWS), EXPER
 
 export interface ClaimedFolder extends AsyncDisposable {
   readonly path: string;
+  /** Claims it again if it was removed, and returns where it now is. */
+  secure(): Promise<string>;
 }
 
 /** Reserves the plan's report folder. A prefix is for the files of the runs. */
 export async function claimExperimentFolder(plan: Plan, cwd: string): Promise<ClaimedFolder> {
   const local_storage = { path: plan.storage.local_storage.path };
   const folder = await claimReportFolder({ ...plan, storage: { local_storage } }, { cwd });
-  const { path } = folder;
-  const taken = EXPERIMENT_FILES.find((name) => existsSync(join(path, name)));
-  if (taken === undefined) return { path, [Symbol.asyncDispose]: () => folder.abandon() };
-  await folder.abandon();
-  throw new InputError(printable(
-    `The report folder ${path} already holds ${taken}, which is never overwritten. ` +
-      "Choose another with --out.",
-  ));
+  return {
+    get path(): string {
+      return folder.path;
+    },
+    secure: () => folder.secure().then(() => folder.path),
+    [Symbol.asyncDispose]: () => folder.abandon(),
+  };
 }
 
 async function write(folder: string, name: string, text: string): Promise<void> {
@@ -63,10 +65,17 @@ export function writeExperiment(
   return write(folder, EXPERIMENT_NAME, text);
 }
 
+/** Leaves out a summary.md that is the user's. */
+export async function ownFiles(folder: string, names: readonly string[]): Promise<string[]> {
+  const isUsers = await isUsersSummary(join(folder, SUMMARY_NAME));
+  return names.filter((name) => !isUsers || name !== SUMMARY_NAME);
+}
+
 /** Returns how many files it wrote. */
 export async function writeViews(folder: string, experiment: Experiment): Promise<number> {
-  for (const [name, view] of Object.entries(VIEWS)) await write(folder, name, view(experiment));
-  return Object.keys(VIEWS).length;
+  const names = await ownFiles(folder, Object.keys(VIEWS));
+  for (const name of names) await write(folder, name, VIEWS[name]!(experiment));
+  return names.length;
 }
 
 /** Writes the views again. `files` is null if the experiment is still going, and was left alone. */

@@ -8,7 +8,7 @@ import { uploadStoredReport } from "../../sinks/stored_report.ts";
 import { type UploadOptions, uploadReport, type UploadResult } from "../../sinks/upload.ts";
 import { readReport } from "../../store/read.ts";
 import type { Experiment } from "../schema.ts";
-import { EXPERIMENT_FILES } from "./folder.ts";
+import { EXPERIMENT_FILES, ownFiles } from "./folder.ts";
 
 type Storage = Plan["storage"];
 
@@ -52,7 +52,9 @@ export async function uploadOwnFiles(
   return await uploadReport({
     ...options,
     folder,
-    files: EXPERIMENT_FILES.filter((name) => existsSync(join(folder, name))),
+    files: (await ownFiles(folder, EXPERIMENT_FILES)).filter((name) =>
+      existsSync(join(folder, name))
+    ),
     report: { ...report, plan: { ...report.plan, storage: saved } },
     storage,
     isRepeat: true,

@@ -4,6 +4,7 @@ import {
   markdownTable,
   markdownText,
 } from "../../formats/markdown.ts";
+import { SUMMARY_MARK } from "../../formats/report_file.ts";
 import type { Experiment } from "../schema.ts";
 import { capacityTable, figuresTable } from "./tables.ts";
 import {
@@ -31,5 +32,6 @@ export function experimentMarkdown(experiment: Experiment): string {
     markdownText([...notes, sizingNote(experiment) ?? []].flat().join(" ")),
     section("Problems", troublesOf(experiment)),
     section("Warnings", warningsOf(experiment)),
+    SUMMARY_MARK,
   ]);
 }

@@ -21,6 +21,7 @@ import { SessionSupply } from "../supply/session_supply.ts";
 import { readInputs } from "./inputs.ts";
 import { withMockServers } from "./mock_server.ts";
 import { prepareAgents, type ProbedWorkload } from "./prepare_agents.ts";
+import { changesSinceSaved } from "./saved_changes.ts";
 import { SharedTexts } from "./shared_texts.ts";
 import { recordSilences } from "./silences.ts";
 import { blaming, inTurn, type ReadWorkload } from "./workloads.ts";
@@ -149,5 +150,6 @@ export async function prepareRun(given: Plan, options: PrepareOptions): Promise<
     signal,
     inTurn(probed, signal, (one) => openSupply(one, fleet, options)),
   );
+  state.warn(...changesSinceSaved(given, () => state.record()));
   return { plan, fleet, texts, workloads, isLocal };
 }
