@@ -15,6 +15,12 @@ const LINE_FEED = 10;
 const SCAN_BYTES = 64 * 1024;
 const encoder = new TextEncoder();
 
+export interface LogFolder {
+  pathOf(name: string): string;
+  /** The files hold the records of a resumed run's earlier stages, and have not been closed. */
+  readonly isResumed?: boolean;
+}
+
 type PathOf = (name: string) => string;
 type Spelling<Item, Origin> = (record: Item, origin: Origin) => string;
 
@@ -78,13 +84,13 @@ export class RecordLog<Item, Origin> {
   readonly #pathOf: PathOf;
   readonly #noun: "request" | "session";
   readonly #files: { name: string; file: Deno.FsFile; spell: Spelling<Item, Origin> }[];
-  #written = 0;
+  #hasRecords = false;
   #dropped = 0;
   #failure: string | null = null;
   #closed = false;
 
   constructor(
-    folder: { pathOf: PathOf },
+    folder: LogFolder,
     noun: "request" | "session",
     files: readonly (readonly [name: string, spell: Spelling<Item, Origin>])[],
   ) {
@@ -92,8 +98,11 @@ export class RecordLog<Item, Origin> {
     this.#noun = noun;
     try {
       this.#files = files.map(([name, spell]) => {
-        const file = Deno.openSync(folder.pathOf(name), { write: true, createNew: true });
-        if (isArray(name)) append(file, OPENING);
+        const mode = folder.isResumed ? { append: true, create: true } : { createNew: true };
+        const file = Deno.openSync(folder.pathOf(name), { write: true, ...mode });
+        const { size } = file.statSync();
+        if (isArray(name) && size === 0) append(file, OPENING);
+        this.#hasRecords ||= isArray(name) && size > OPENING.length;
         return { name, file, spell };
       });
     } catch (error) {
@@ -116,10 +125,10 @@ export class RecordLog<Item, Origin> {
 
   #append(records: readonly Item[], origin: Origin): void {
     for (const { name, file, spell } of this.#files) {
-      const lead = (at: number): string => !isArray(name) ? "" : this.#written + at > 0 ? "," : " ";
+      const lead = (at: number): string => !isArray(name) ? "" : this.#hasRecords || at > 0 ? "," : " ";
       append(file, records.map((record, at) => `${lead(at)}${spell(record, origin)}\n`).join(""));
     }
-    this.#written += records.length;
+    this.#hasRecords ||= records.length > 0;
   }
 
   /** Returns a warning for the report if the files are not complete. */

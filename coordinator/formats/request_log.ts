@@ -1,7 +1,7 @@
 import { tabulate } from "../../shared/collections.ts";
 import { REQUEST_TIMES } from "../../shared/metrics/catalog.ts";
 import { inferencePerfInfo, type RequestRecord } from "../../shared/metrics/request_record.ts";
-import { LOG_NAMES, RecordLog } from "./record_log.ts";
+import { LOG_NAMES, type LogFolder, RecordLog } from "./record_log.ts";
 
 const HUNG_UP = "The user hung up, as load.abandon asks";
 
@@ -72,7 +72,7 @@ function metricsLine(record: RequestRecord, sender: Sender): string {
 
 /** Every request, in inference-perf's layout and in ours. */
 export class RequestLog extends RecordLog<RequestRecord, Sender> {
-  constructor(folder: { pathOf(name: string): string }) {
+  constructor(folder: LogFolder) {
     super(folder, "request", [[LOG_NAMES.array, arrayEntry], [LOG_NAMES.lines, metricsLine]]);
   }
 }

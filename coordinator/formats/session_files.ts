@@ -6,7 +6,7 @@ import type { MetricName, ReportResults } from "../report/results_schema.ts";
 import type { Report } from "../report/schema.ts";
 import { lengthOf, ratio } from "../report/statistics.ts";
 import { spread, spreadOf } from "./inference_perf.ts";
-import { LOG_NAMES, RecordLog } from "./record_log.ts";
+import { LOG_NAMES, type LogFolder, RecordLog } from "./record_log.ts";
 import { jsonFile, type ReportFile } from "./report_file.ts";
 
 function totalOf(results: ReportResults, metric: MetricName): number {
@@ -89,7 +89,7 @@ function entryOf(session: SessionRecord, { stage, agent, region, workload }: Ori
 
 /** Every session, written as it ends. */
 export class SessionLog extends RecordLog<SessionRecord, Origin> {
-  constructor(folder: { pathOf(name: string): string }) {
+  constructor(folder: LogFolder) {
     super(folder, "session", [[LOG_NAMES.sessions, entryOf]]);
   }
 }

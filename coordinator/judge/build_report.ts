@@ -291,6 +291,7 @@ export function buildReport(record: RunRecord): Concluded {
     search: searchOf(record, stages),
     sweep: record.sweep,
     batch: record.batch,
+    ...record.resumes && { resumes: [...record.resumes] },
     summary: {
       ...summary,
       steady: steadyOver(measured, record.stages),

@@ -119,6 +119,11 @@ export class Draft {
     return this.#editAt(this.#writtenAt(path))?.flag;
   }
 
+  /** Every key that a flag set, in order. */
+  flags(): { path: KeyPath; flag: string }[] {
+    return this.#edits.flatMap(({ path, flag }) => flag?.startsWith("--") ? [{ path, flag }] : []);
+  }
+
   /** The flags that set this key, or one below it. */
   flagsAround(path: KeyPath): string[] {
     const below = this.#edits.filter((edit) => startsWith(edit.path, path));

@@ -92,7 +92,7 @@ export function parsePlan(source: unknown, { name, env, cwd }: ParseOptions): Pl
 }
 
 /** What a command line without a plan file leaves unsaid. */
-function addDefaults(draft: Draft): void {
+export function addDefaults(draft: Draft): void {
   addDefaultLoad(draft);
   const implying = ["type", "path", "shared_prefix", "conversation_replay", "corpus_file_path"];
   if (implying.every((key) => !draft.get(`data.${key}`))) {

@@ -233,6 +233,10 @@ const runSchema = z.object({
   no_sizing_reason: z.string().optional(),
   sweep: z.object({ saturation_rate: z.number() }).nullable(),
   batch: z.object({ file: z.string(), rows: count, redealt: count }).nullable(),
+  /** Each time that it was resumed: at which stage, with which salt, and where the report before is. */
+  resumes: z.array(
+    z.object({ at: z.string(), stage: count, salt: z.int(), earlier_report: z.string() }),
+  ).optional(),
   summary: resultsSchema.extend({ cost: costSchema }),
   stages: z.array(stageSchema),
   regions: z.record(z.string(), regionSchema),

@@ -24,6 +24,11 @@ interface Cell extends Part {
   readonly sums: Part[];
 }
 
+export interface StoredCells {
+  readonly maxMessages: number;
+  readonly cells: readonly Part[];
+}
+
 function keyOf(group: Group): string {
   return JSON.stringify(DIMENSIONS.map((dimension) => group[dimension]));
 }
@@ -64,6 +69,17 @@ export class Cells {
     private readonly replicas: ReplicaNames = new ReplicaNames(MAX_REPLICAS),
     private readonly habits: Map<string, CacheHabits> = new Map(),
   ) {}
+
+  static from({ maxMessages, cells }: StoredCells): Cells {
+    const restored = new Cells(maxMessages);
+    for (const { group, tally } of cells) restored.add(group, tally.toSparse());
+    return restored;
+  }
+
+  stored(): StoredCells {
+    const cells = [...this.#cells.values()].map(({ group, tally }) => ({ group, tally }));
+    return { maxMessages: this.maxMessages, cells };
+  }
 
   add(reported: Group, tally: SparseTally): void {
     const { replica } = reported;

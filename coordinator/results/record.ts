@@ -75,6 +75,8 @@ export interface StageRecord extends StagePart {
   readonly overlaps?: boolean;
   /** Stopped early, by a signal, a breaker or the loss of the fleet. */
   readonly stopped: boolean;
+  /** A part of a resumed batch: the rows that were under way at its end count in the next part. */
+  readonly undrained?: boolean;
   /** An agent was lost, or left no heir, in a closed loop bounded by time: the load is not known. */
   readonly uncounted: boolean;
   /** Each region's cells, with the ledger's counts: only regions and workloads have unsent and lost. */
@@ -201,6 +203,18 @@ export interface WorkloadRecord
   readonly share: number;
 }
 
+/** One time that a run was taken up again. */
+export interface Resumption {
+  /** ISO 8601. */
+  readonly at: string;
+  /** The first stage that it ran. */
+  readonly stage: number;
+  /** That of the text from there on. */
+  readonly salt: number;
+  /** The file that holds the report as it was before. */
+  readonly earlier_report: string;
+}
+
 /** Everything known about a run; every report is derived from it. */
 export interface RunRecord {
   readonly id: string;
@@ -239,6 +253,7 @@ export interface RunRecord {
   readonly events: readonly FleetEvent[];
   /** From preparing and from the fleet. Those that follow from the numbers are the report's to add. */
   readonly warnings: readonly Warning[];
+  readonly resumes?: readonly Resumption[];
   readonly search: Search | null;
   readonly sweep: { readonly saturation_rate: number } | null;
   readonly batch: { readonly file: string; readonly rows: number; readonly redealt: number } | null;

@@ -1,7 +1,7 @@
 import { randomId } from "../../shared/bus/bus.ts";
 import { systemClock } from "../../shared/clock.ts";
 import { InputError } from "../../shared/errors.ts";
-import { sum } from "../../shared/collections.ts";
+import { entryOf, sum } from "../../shared/collections.ts";
 import type { DistributionName } from "../../shared/metrics/catalog.ts";
 import type { CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import { ReplicaNames } from "../../shared/metrics/groups.ts";
@@ -19,6 +19,7 @@ import type { Warning } from "../../shared/warning.ts";
 import type { StageBooks } from "../fleet/ledger/stage_books.ts";
 import type { Member } from "../fleet/member.ts";
 import { Cells, MAX_REPLICAS } from "./cells.ts";
+import { type Earlier, type Finished, withEarlierAgents, withEarlierWarnings } from "./earlier.ts";
 import type {
   AgentRecord,
   Ending,
@@ -46,6 +47,9 @@ interface LiveStage {
   readonly ledger: StageBooks;
 }
 
+/** Each agent's part of one stage. */
+type AgentParts = Map<Member, { readonly tally: Tally; requests: RequestCounts }>;
+
 interface Warned extends Warning {
   /** Those of a mix that it was given for. */
   readonly workloads: Set<string | undefined>;
@@ -60,7 +64,7 @@ interface AgentState {
   readonly inFlight: Map<string | undefined, number>;
 }
 
-const AGENT_DISTRIBUTIONS: readonly DistributionName[] = [
+export const AGENT_DISTRIBUTIONS: readonly DistributionName[] = [
   "ttft",
   "request_latency",
   "schedule_delay",
@@ -79,7 +83,7 @@ export const SETTLE_MS = 400;
 
 /** What is known of a run so far. Every part of the run writes here; `record` reads it out. */
 export class RunState implements WorkloadState {
-  readonly id: string = randomId(10);
+  readonly id: string;
   readonly timeline: Timeline;
   readonly findings: Writable<Findings> = {
     ...noFindings(),
@@ -112,8 +116,18 @@ export class RunState implements WorkloadState {
   readonly #live = new Map<number, LiveStage>();
   #dealt = 0;
   #marks = 0;
+  readonly #earlier: Earlier | null;
+  /** How many stages, from the first on, have run to their end. */
+  #whole = 0;
+  /** Where stages overlap: the agents' parts of the whole ones together, and of each later one. */
+  readonly #wholeParts: AgentParts = new Map();
+  readonly #openParts = new Map<number, AgentParts>();
 
-  constructor(plan: Plan, wall: () => number = Date.now) {
+  constructor(plan: Plan, wall: () => number = Date.now, earlier: Earlier | null = null) {
+    this.id = earlier?.id ?? randomId(10);
+    this.#earlier = earlier;
+    this.#whole = this.#dealt = this.#finished.push(...earlier?.stages ?? []);
+    this.findings.sweep = earlier?.sweep ?? null;
     this.#wall = wall;
     this.#epoch = wall() - systemClock.now();
     this.#plan = redactPlan(plan);
@@ -142,6 +156,25 @@ export class RunState implements WorkloadState {
 
   get stagesBegun(): number {
     return this.#stages(systemClock.now()).length;
+  }
+
+  /** The finished stages that a resumed run began with. */
+  get keptStages(): readonly StageRecord[] {
+    return this.#earlier?.stages ?? [];
+  }
+
+  /** Milliseconds into the run of a stage that starts at this time. The first sets time 0. */
+  offsetOf(startAt: number): number {
+    if (this.startAt !== null) return startAt - this.startAt;
+    const { startedAt = null, stages = [], timeline = [] } = this.#earlier ?? {};
+    // The time that the run lay counts, so that its times still match a server's log.
+    const offsetMs = startedAt === null ? 0 : Math.max(
+      this.#epoch + startAt - startedAt,
+      1000 * Math.ceil(Math.max(stages.at(-1)?.end ?? 0, timeline.at(-1)?.time ?? 0) + 1),
+    );
+    this.startAt = startAt - offsetMs;
+    this.timeline.beginAt(Math.floor(offsetMs / 1000));
+    return offsetMs;
   }
 
   withoutSecrets(text: string): string {
@@ -192,13 +225,14 @@ export class RunState implements WorkloadState {
 
   enrol(members: readonly Member[]): void {
     for (const member of members) {
-      const requests = sumRequests([]);
-      this.#agents.set(member, {
-        tally: new Tally(),
-        requests,
-        readiness: null,
-        inFlight: new Map(),
-      });
+      const before = this.#earlier?.agents.find(({ id }) => id === member.id);
+      const begun = (): Pick<AgentState, "tally" | "requests"> => {
+        const tally = new Tally();
+        if (before) tally.add(before.tally.toSparse(), AGENT_DISTRIBUTIONS);
+        return { tally, requests: before?.requests ?? sumRequests([]) };
+      };
+      this.#agents.set(member, { ...begun(), readiness: null, inFlight: new Map() });
+      if (followsClock(this.#plan.load)) this.#wholeParts.set(member, begun());
     }
   }
 
@@ -225,6 +259,7 @@ export class RunState implements WorkloadState {
       ),
     });
     this.#live.set(terms.stage, { results, ledger });
+    if (followsClock(load)) this.#openParts.set(results.index, new Map());
     this.activity = null;
   }
 
@@ -239,7 +274,11 @@ export class RunState implements WorkloadState {
     this.timeline.add(member, results.index, ledger.of(delta.workload)!, delta);
     if (delta.inFlight !== null) agent.inFlight.set(delta.workload, delta.inFlight);
     if (results.warmup) return;
-    for (const { tally } of delta.tallies) agent.tally.add(tally, AGENT_DISTRIBUTIONS);
+    const part = this.#partOf(member, results.index);
+    for (const { tally } of delta.tallies) {
+      agent.tally.add(tally, AGENT_DISTRIBUTIONS);
+      part?.tally.add(tally, AGENT_DISTRIBUTIONS);
+    }
   }
 
   endStage(ledger: StageBooks): StageRecord {
@@ -248,14 +287,62 @@ export class RunState implements WorkloadState {
     for (const [member, requests] of results.warmup ? [] : ledger.counts(ledger.endedAt!)) {
       const agent = this.#agents.get(member)!;
       agent.requests = sumRequests([agent, { requests }]);
+      const part = this.#partOf(member, results.index);
+      if (part) part.requests = requests;
     }
     results.recoveries?.end(!ledger.wasCutShort);
-    return this.#finished[results.index] = results.record(ledger, ledger.endedAt!);
+    const record = this.#finished[results.index] = results.record(ledger, ledger.endedAt!);
+    for (; this.#finished[this.#whole]?.stopped === false; this.#whole++) {
+      for (const [member, part] of this.#openParts.get(this.#whole) ?? []) {
+        const sum = this.#wholeParts.get(member)!;
+        sum.tally.add(part.tally.toSparse(), AGENT_DISTRIBUTIONS);
+        sum.requests = sumRequests([sum, part]);
+      }
+      this.#openParts.delete(this.#whole);
+    }
+    return record;
+  }
+
+  #partOf(member: Member, stage: number): Pick<AgentState, "tally" | "requests"> | undefined {
+    const parts = this.#openParts.get(stage);
+    return parts && entryOf(parts, member, () => ({ tally: new Tally(), requests: sumRequests([]) }));
+  }
+
+  /** The stages that have run to their end, and what goes with them. Ask as one has ended. */
+  finished(): Finished {
+    const { startedAt, agents, events, warnings, sweep } = this.record();
+    const stages = this.#finished.slice(0, this.#whole);
+    const parts = new Map([...this.#wholeParts].map(([{ id }, part]) => [id, part]));
+    return {
+      startedAt,
+      stages,
+      agents: agents.map((agent) => ({ ...agent, ...parts.get(agent.id) })),
+      timeline: [...this.#earlier?.timeline ?? [], ...this.timeline.points(Infinity)],
+      events,
+      warnings,
+      sweep,
+    };
   }
 
   record(): RunRecord {
+    const [own, earlier] = [this.#ownRecord(), this.#earlier];
+    if (earlier === null) return own;
+    const { salt: _own, ...load } = own.plan.load;
+    return {
+      ...own,
+      startedAt: own.startedAt ?? earlier.startedAt,
+      plan: { ...own.plan, load: earlier.salt === undefined ? load : { ...load, salt: earlier.salt } },
+      agents: withEarlierAgents(earlier.agents, own.agents),
+      timeline: [...earlier.timeline, ...own.timeline],
+      events: [...earlier.events, ...own.events],
+      warnings: withEarlierWarnings(earlier.warnings, own.warnings),
+      resumes: earlier.resumes,
+    };
+  }
+
+  #ownRecord(): RunRecord {
     const now = systemClock.now();
-    const zero = this.startAt ?? now;
+    const zero = this.startAt ?? (this.#earlier?.startedAt ?? this.#epoch + now) - this.#epoch;
     const settled = this.#live.size > 0 ? (now - SETTLE_MS - zero) / 1000 : Infinity;
     const workloads = this.#workloads.map((state) => state.record());
     return {
@@ -305,7 +392,10 @@ export class RunState implements WorkloadState {
     for (const { results, ledger } of live) stages[results.index] = results.record(ledger, now);
     const ahead = live.slice(1).find(({ ledger }) => ledger.terms.startAt > now);
     stages.length = ahead?.results.index ?? stages.length;
-    while (stages.at(-1)?.stopped && stages.at(-1)!.requests.planned === 0) stages.pop();
+    // A resumed batch may find that no row was left.
+    const isVoid = ({ stopped, requests, shape, index, end }: StageRecord): boolean =>
+      requests.planned === 0 && (stopped || (shape.kind === "batch" && index > 0 && end !== null));
+    while (stages.length > 0 && isVoid(stages.at(-1)!)) stages.pop();
     return stages;
   }
 

@@ -58,7 +58,8 @@ function windowOf(stage: StageRecord, tally: Tally): Window | null {
     fill = Math.max(fill, Math.max(...longest) / NANOSECONDS_PER_MS);
   }
   // A cancelled request is credited with nothing, so the time in which it was served is left out.
-  if (tally.counters.cancelled - tally.counters.abandoned > latency.count * NEGLIGIBLE) {
+  const cut = tally.counters.cancelled - tally.counters.abandoned;
+  if (stage.undrained || cut > latency.count * NEGLIGIBLE) {
     end = Math.min(end, tally.spans.requests.last - stage.start * 1000 - fill);
   }
   // A server that slows down under its backlog was full long before its slowest reply had ended.

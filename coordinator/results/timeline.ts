@@ -88,22 +88,28 @@ export class Timeline {
   readonly #openSeconds: number;
   #closedBefore = 0;
   #keptApart = 0;
+  #origin = 0;
 
   /** A reply may take up to `replySeconds`. */
   constructor(replySeconds: number) {
     this.#openSeconds = Math.min(MOST_OPEN_SECONDS, Math.max(LEAST_OPEN_SECONDS, replySeconds));
   }
 
+  /** A resumed run ages from here, however long it had lain. */
+  beginAt(second: number): void {
+    this.#origin = this.#closedBefore = second;
+  }
+
   add(
     { id, region }: Pick<Member, "id" | "region">,
     index: number,
-    stage: TimedStage,
+    stage: TimedStage | null,
     delta: Delta,
   ): void {
     const flowsAt = (time: number): Flow[] => {
       const second = this.#secondAt(time);
       second.stage = Math.max(second.stage, index);
-      if (stage.terms.schedule && !sessionTermsOf(stage.terms.shape)) second.stages.add(stage);
+      if (stage?.terms.schedule && !sessionTermsOf(stage.terms.shape)) second.stages.add(stage);
       const flows = [entryOf(second.regions, region, () => new Flow())];
       if (delta.workload === undefined) return flows;
       return [...flows, entryOf(second.workloads, delta.workload, () => new Flow())];
@@ -122,7 +128,7 @@ export class Timeline {
   /** No delta is expected for the seconds before this one, but for what long replies will tell. */
   closeBefore(second: number): void {
     for (;;) {
-      const [from, width] = [this.#closedBefore, widthAt(this.#closedBefore)];
+      const [from, width] = [this.#closedBefore, widthAt(this.#closedBefore - this.#origin)];
       if (from + width > second - this.#openSeconds) return;
       const seconds = Array.from({ length: width }, (_, at) => this.#open.get(from + at) ?? [])
         .flat();
@@ -144,7 +150,8 @@ export class Timeline {
   }
 
   #close(seconds: readonly Second[]): void {
-    const allowance = APART_SECONDS_AN_HOUR * this.#closedBefore / HOUR - this.#keptApart;
+    const age = this.#closedBefore - this.#origin;
+    const allowance = APART_SECONDS_AN_HOUR * age / HOUR - this.#keptApart;
     const staysApart = seconds.length > 1 && seconds.length <= allowance && holdsOutage(seconds);
     if (staysApart) this.#keptApart += seconds.length;
     if (seconds.length > 1 && !staysApart) this.#closed.push(pointOf(seconds));

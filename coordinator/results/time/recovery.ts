@@ -183,6 +183,13 @@ function keyOf({ region, workload, metric, stat, op, value, within }: Threshold)
   return JSON.stringify([region, workload, metric, stat, op, value, within]);
 }
 
+export interface StoredRecoveries {
+  readonly start: number;
+  readonly origin: number;
+  readonly lastStart: number;
+  readonly results: Map<string, Recovery>;
+}
+
 /** Follows the `within` thresholds through one stage. */
 export class Recoveries {
   readonly #thresholds: readonly Threshold[];
@@ -203,6 +210,18 @@ export class Recoveries {
     this.#thresholds = thresholds.filter(({ within }) => within !== undefined);
     this.#origin = this.#lastStart = this.#start = start;
     this.#plannedEnd = start + seconds;
+  }
+
+  /** Those of a stage that has ended. */
+  static from({ start, origin, lastStart, results }: StoredRecoveries): Recoveries {
+    const restored = new Recoveries([], start, Infinity);
+    [restored.#origin, restored.#lastStart, restored.#ended] = [origin, lastStart, results];
+    return restored;
+  }
+
+  stored(): StoredRecoveries {
+    const results = this.#ended ?? this.#readAll(false);
+    return { start: this.#start, origin: this.#origin, lastStart: this.#lastStart, results };
   }
 
   add(region: string, delta: Delta): void {
@@ -236,7 +255,7 @@ export class Recoveries {
 
   /** Keeps the results, and frees the evidence. */
   end(isWhole: boolean): void {
-    this.#ended = new Map([...this.#series].map(([key, one]) => [key, this.#read(one, isWhole)]));
+    this.#ended = this.#readAll(isWhole);
     this.#series.clear();
   }
 
@@ -244,6 +263,10 @@ export class Recoveries {
     const key = keyOf(threshold);
     return this.#ended?.get(key) ??
       this.#read(this.#series.get(key) ?? new Series(threshold, this.#origin), false);
+  }
+
+  #readAll(isWhole: boolean): Map<string, Recovery> {
+    return new Map([...this.#series].map(([key, one]) => [key, this.#read(one, isWhole)]));
   }
 
   /** `isWhole` is for a stage that lasted until its planned end. */

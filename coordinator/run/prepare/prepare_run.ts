@@ -96,7 +96,7 @@ async function openSupply(
     await dealConversations(conversations, fleet, shares, onError, probed.workload);
   }
   const mismatch = servers.known.some(({ calibration }) => calibration?.mismatch);
-  const rows = inputs.dataset && new RowSupply(inputs.dataset, state, mismatch);
+  const rows = inputs.dataset && resources.use(new RowSupply(inputs.dataset, state, mismatch));
   const topsUp = sendsRecorded(plan);
   const keeper = rows && new RowKeeper({ fleet, rows, topsUp, signal, onError });
   const { places } = inputs;

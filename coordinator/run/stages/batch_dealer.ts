@@ -7,6 +7,7 @@ import { unlessGone } from "../../fleet/calling.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
 import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
+import type { BatchLine } from "../../resume/journal.ts";
 import type { RowSupply } from "../supply/row_supply.ts";
 import type { BatchFile } from "./batch_file.ts";
 import type { StageFollower } from "./stage_driver.ts";
@@ -27,6 +28,8 @@ interface BatchParts {
   readonly concurrency: number;
   /** The report's figures, kept current. */
   readonly batch: { rows: number; redealt: number };
+  /** Gets each delta, with its rows' lines, before they are written. */
+  note?(member: Member, delta: Delta, lines: BatchLine[]): void;
   onError(error: unknown): void;
 }
 
@@ -43,15 +46,19 @@ export class BatchDealer implements StageFollower {
   /** Rows already in the dataset's counts, which dealing them again must not add to. */
   readonly #counted = new WeakSet<Row>();
   #undealt: NumberedRow[] = [];
-  #read = 0;
+  #read: number;
   /** Of the rows that were read last. */
   #meanCharacters = 1;
+  /** The rows from here on were not reached by an earlier try. */
+  readonly #resumedBefore: number;
   #dealing = false;
   /** A fault in the file. The rows before it are finished and written before it ends the run. */
   #fault: { error: unknown } | null = null;
 
   constructor(parts: BatchParts) {
     this.#parts = parts;
+    this.#read = parts.file.written;
+    this.#resumedBefore = parts.file.waiting().reduce((most, [index]) => Math.max(most, index + 1), 0);
     for (const member of parts.fleet.active) this.onJoined(member);
   }
 
@@ -59,10 +66,10 @@ export class BatchDealer implements StageFollower {
     this.#hands.set(member, { rows: new Map(), pace: 0 });
   }
 
-  onDelta(member: Member, { results }: Delta): void {
-    const { file, batch, onError } = this.#parts;
+  onDelta(member: Member, delta: Delta): void {
+    const [{ file, batch, note, onError }, { results }] = [this.#parts, delta];
     const hand = this.#hands.get(member);
-    if (hand === undefined || results.length === 0) return;
+    if (hand === undefined || results.length === 0) return note?.(member, delta, []);
     hand.pace = results.length;
     const finished = results.flatMap((result) => {
       const row = hand.rows.get(result.index);
@@ -70,7 +77,7 @@ export class BatchDealer implements StageFollower {
       return row ? [{ row, result }] : [];
     });
     try {
-      file.add(finished);
+      file.add(finished, (lines) => note?.(member, delta, lines));
     } catch (error) {
       return onError(error);
     }
@@ -105,8 +112,8 @@ export class BatchDealer implements StageFollower {
     const { fleet, ledger, file, supply, onError } = this.#parts;
     const wished = sumOf(fleet.active, (member) => this.#wish(member));
     await this.#readAhead(wished - this.#undealt.length);
-    if (this.#fault && file.written === this.#read) throw this.#fault.error;
-    if (supply.isSpent && file.written === this.#read) return ledger.stop({ cutShort: false });
+    if (this.#fault && file.written >= this.#read) throw this.#fault.error;
+    if (supply.isSpent && file.written >= this.#read) return ledger.stop({ cutShort: false });
     const members = fleet.active;
     const wishes = members.map((member) => this.#wish(member));
     const dealt = Math.min(this.#undealt.length, sum(wishes));
@@ -131,12 +138,17 @@ export class BatchDealer implements StageFollower {
     const { file, supply, concurrency } = this.#parts;
     const room = ROWS_AHEAD + 2 * concurrency - (this.#read - file.written);
     const count = Math.min(wanted, room);
-    if (count <= 0 || supply.isSpent || file.waitingCharacters > CHARACTERS_AHEAD) return;
+    // A resumed batch may begin with that much waiting, for rows that it has yet to read.
+    const isFull = file.waitingCharacters > CHARACTERS_AHEAD && this.#read >= this.#resumedBefore;
+    if (count <= 0 || supply.isSpent || isFull) return;
     const rows = await supply.take(count, this.#hands.size).catch((error) => {
       this.#fault = { error };
       return [];
     });
     if (rows.length > 0) this.#meanCharacters = sumOf(rows, rowCharacters) / rows.length;
-    for (const row of rows) this.#undealt.push({ index: this.#read++, row });
+    for (const row of rows) {
+      const index = this.#read++;
+      if (!file.has(index)) this.#undealt.push({ index, row });
+    }
   }
 }

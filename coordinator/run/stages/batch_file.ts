@@ -1,8 +1,10 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync, writeFileSync } from "node:fs";
 import type { Row } from "../../../shared/content/rows.ts";
 import { messageOf, RunError } from "../../../shared/errors.ts";
 import type { BatchResult } from "../../../shared/protocol/messages.ts";
 import { redact } from "../../../shared/text.ts";
+import type { EndedRows } from "../../resume/cut_batch.ts";
+import type { BatchLine } from "../../resume/journal.ts";
 
 /** A batch's prompts and completions as JSON Lines, in input order whatever order they end in. */
 export class BatchFile {
@@ -14,13 +16,30 @@ export class BatchFile {
   readonly #secrets: readonly string[];
   readonly #waiting = new Map<number, string>();
 
-  constructor(path: string, secrets: readonly string[]) {
+  constructor(path: string, secrets: readonly string[], earlier: EndedRows | null = null) {
     this.#secrets = secrets;
-    this.#descriptor = openSync(path, "w");
+    this.#descriptor = openSync(path, "a");
+    ftruncateSync(this.#descriptor, earlier?.bytes ?? 0);
+    this.written = earlier?.written ?? 0;
+    for (const [index, line] of earlier?.waiting ?? []) this.#hold(index, line);
+    this.#writeReady();
   }
 
-  add(finished: readonly { row: Row; result: BatchResult }[]): void {
-    for (const { row, result } of finished) {
+  /** Whether this row has ended. */
+  has(index: number): boolean {
+    return index < this.written || this.#waiting.has(index);
+  }
+
+  waiting(): BatchLine[] {
+    return [...this.#waiting];
+  }
+
+  /** `note` gets the new lines before any of them is written. */
+  add(
+    finished: readonly { row: Row; result: BatchResult }[],
+    note?: (lines: BatchLine[]) => void,
+  ): void {
+    const lines = finished.map(({ row, result }): BatchLine => {
       const line = JSON.stringify({
         index: result.index,
         line: row.line,
@@ -32,9 +51,19 @@ export class BatchFile {
         output_tokens: result.outputTokens,
         error: result.error,
       });
-      this.#waiting.set(result.index, line);
-      this.waitingCharacters += line.length;
-    }
+      this.#hold(result.index, line);
+      return [result.index, line];
+    });
+    note?.(lines);
+    this.#writeReady();
+  }
+
+  #hold(index: number, line: string): void {
+    this.#waiting.set(index, line);
+    this.waitingCharacters += line.length;
+  }
+
+  #writeReady(): void {
     const ready: number[] = [];
     while (this.#waiting.has(this.written + ready.length)) ready.push(this.written + ready.length);
     this.#write(ready);

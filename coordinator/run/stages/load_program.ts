@@ -10,6 +10,8 @@ import { stageOf } from "../../judge/build_report.ts";
 import { materialLimits } from "../../judge/causes/client_limits.ts";
 import { metOutage } from "../../judge/causes/shortfall.ts";
 import { formatNumber } from "../../report/numbers.ts";
+import type { CutRun } from "../../resume/cut_run.ts";
+import type { Progress } from "../../resume/progress.ts";
 import type { RunState } from "../../results/run_state.ts";
 import { BATCH_NAME, type ReportFolder } from "../../store/folder.ts";
 import type { PreparedRun } from "../prepare/prepare_run.ts";
@@ -25,6 +27,10 @@ interface Program {
   readonly driver: StageDriver;
   readonly state: RunState;
   readonly folder: ReportFolder;
+  readonly progress: Progress;
+  /** What is being resumed. */
+  readonly cut: CutRun | null;
+  readonly signal: AbortSignal;
   onError(error: unknown): void;
 }
 
@@ -34,21 +40,22 @@ const UNSATURATED = 0.9;
 /** How often a search runs a step again that an outage spoiled. */
 const REPEATS = 2;
 
+const SKIPPED_AT_ONCE = 5000;
+
 async function runListed({ prepared, driver, state }: Program): Promise<void> {
   const stages = listedStages(prepared.plan.load);
   state.stageCount = stages.length;
   await driver.runAll(stages);
 }
 
-async function runSweep(
-  { prepared, driver, state }: Program,
-  sweep: NonNullable<Load["sweep"]>,
-): Promise<void> {
+type Sweep = NonNullable<Load["sweep"]>;
+
+/** Gives the rate at which the server saturates. */
+async function probeSaturation({ prepared, driver, state }: Program, sweep: Sweep): Promise<number> {
   const { load } = prepared.plan;
   const duration = Math.min(PROBE_SECONDS, sweep.timeout);
   const rate = sweep.num_requests / duration;
   const successes = new Map<number, number>();
-  state.stageCount = sweep.num_stages;
   let answered = 0;
   const shape = rateShape(load, { rate, duration });
   const probe = await driver.probe(shape, sweep.timeout - duration, (delta) => {
@@ -88,6 +95,15 @@ async function runSweep(
       "saturation lies higher. Raise load.sweep.num_requests.";
     state.warn({ code: "sweep_unsaturated", message });
   }
+  return saturation;
+}
+
+async function runSweep(program: Program, sweep: Sweep): Promise<void> {
+  const { prepared: { plan: { load } }, driver, state } = program;
+  state.stageCount = sweep.num_stages;
+  const known = state.findings.sweep?.saturation_rate;
+  if (known !== undefined) driver.skipProbe();
+  const saturation = known ?? await probeSaturation(program, sweep);
   await driver.runAll(
     sweepRates(saturation, sweep).map((rate) => (
       { shape: rateShape(load, { rate, duration: sweep.stage_duration }), warmup: false }
@@ -124,16 +140,28 @@ async function runSearch(
   );
 }
 
+/** Reads past the rows that an earlier try wrote. */
+async function skipRows({ prepared, state, signal }: Program, count: number): Promise<void> {
+  const supply = prepared.workloads[0]!.rows!;
+  for (let passed = 0; passed < count && !supply.isSpent;) {
+    signal.throwIfAborted();
+    state.activity = `Passing over finished rows: ${formatNumber(passed)} of ${formatNumber(count)}`;
+    passed += (await supply.take(Math.min(SKIPPED_AT_ONCE, count - passed), 1)).length;
+  }
+}
+
 async function runBatch(
-  { prepared, driver, state, folder, onError }: Program,
+  program: Program,
   concurrency: number,
 ): Promise<void> {
+  const { prepared, driver, state, folder, progress, cut, onError } = program;
   const path = folder.pathOf(BATCH_NAME);
-  const file = new BatchFile(path, secretsInProse(prepared.plan));
-  const batch = { file: basename(path), rows: 0, redealt: 0 };
-  state.stageCount = 1;
+  const file = new BatchFile(path, secretsInProse(prepared.plan), cut?.rows);
+  const batch = { file: basename(path), rows: file.written, redealt: cut?.report.batch?.redealt ?? 0 };
+  state.stageCount = state.keptStages.length + 1;
   state.findings.batch = batch;
   try {
+    await skipRows(program, file.written);
     await driver.run({ kind: "batch", concurrency }, (ledger) =>
       new BatchDealer({
         fleet: prepared.fleet,
@@ -142,6 +170,7 @@ async function runBatch(
         file,
         concurrency,
         batch,
+        note: (member, delta, lines) => progress.noteBatch(member, delta, lines, () => file.waiting()),
         onError,
       }));
   } finally {

@@ -17,6 +17,7 @@ import { dealParts, type Part } from "../../fleet/stage_parts.ts";
 import type { RequestLog } from "../../formats/request_log.ts";
 import type { SessionLog } from "../../formats/session_files.ts";
 import type { Ending, StageRecord } from "../../results/record.ts";
+import type { Place } from "../../resume/journal.ts";
 import type { RunState } from "../../results/run_state.ts";
 import { StageResults } from "../../results/stage_results.ts";
 import {
@@ -40,6 +41,10 @@ interface DriverOptions {
   readonly requestLog: RequestLog | null;
   readonly sessionLog: SessionLog | null;
   readonly serverMetrics: ServerMetricsCollector | null;
+  /** Where a resumed run's workloads had come to. */
+  readonly places?: readonly Place[] | undefined;
+  /** A stage has run to its end. */
+  onFinished?(places: readonly Place[]): void;
   /** `reason` is what the run fails with if it has no stage to report. */
   end(ending: Ending, reason?: Error): void;
 }
@@ -67,25 +72,48 @@ export class StageDriver {
   readonly #options: DriverOptions;
   #sequence = 0;
   #restUntil = 0;
+  /** The stages that a resumed run has finished, and that the load has yet to ask for. */
+  readonly #kept: StageRecord[];
+  #places: readonly Place[];
   /** By stage, from when their first rows are dealt until the stage is. */
   readonly #pinned = new Map<number, PinnedDealer>();
   readonly #serverChanges: readonly ServerChanges[];
 
   constructor(options: DriverOptions) {
     this.#options = options;
+    this.#kept = options.state.keptStages.filter(({ shape }) => shape.kind !== "batch");
+    this.#places = options.places ?? [];
     this.#serverChanges = options.prepared.workloads
       .map(({ servers, state }) => new ServerChanges(servers, state));
   }
 
   /** Runs a stage of the report. Throws the signal's reason if the run ended before or during it. */
   async run(shape: StageShape, follow?: Follow): Promise<StageRecord> {
+    if (this.#kept.length > 0) {
+      this.#sequence++;
+      return this.#kept.shift()!;
+    }
     return (await this.#runOnClock([{ shape, warmup: false }], follow))[0]!;
   }
 
   /** Runs stages of the report in order, as `load.drain` says. */
-  async runAll(stages: readonly PlannedStage[]): Promise<void> {
-    if (followsClock(this.#options.prepared.plan.load)) await this.#runOnClock(stages);
+  async runAll(all: readonly PlannedStage[]): Promise<void> {
+    const { load } = this.#options.prepared.plan;
+    const kept = this.#kept.splice(0);
+    const stages = all.slice(kept.length);
+    if (stages.length === 0) return;
+    // The server may have gone cold. A stage's number decides its traffic, so each keeps its own.
+    for (const { warmup, shape } of kept) {
+      if (!warmup) this.#sequence++;
+      else await this.probe(shape, load.stage_teardown_grace_seconds, () => {}, "Warming up again");
+    }
+    if (followsClock(load)) await this.#runOnClock(stages);
     else for (const stage of stages) await this.#runOnClock([stage]);
+  }
+
+  /** In place of a probe whose result is known. */
+  skipProbe(): void {
+    this.#sequence++;
   }
 
   /** Runs a stage that is left out of the report. */
@@ -93,11 +121,12 @@ export class StageDriver {
     shape: StageShape,
     drainSeconds: number,
     onDelta: (delta: Delta) => void,
+    activity: string = "Probing for saturation",
   ): Promise<StageRecord> {
     const { prepared: { fleet }, state, signal } = this.#options;
     await this.#getReady([shape]);
     signal.throwIfAborted();
-    state.activity = "Probing for saturation";
+    state.activity = activity;
     const results = new StageResults(0, true);
     const terms = { shape, reportIndex: null, startAt: systemClock.now() + fleet.leadMs };
     const ledger = this.#deal(terms, drainSeconds, (member, delta) => {
@@ -121,6 +150,7 @@ export class StageDriver {
   /** Starts each stage when the one before has stopped sending, and waits for all their replies. */
   async #runOnClock(stages: readonly PlannedStage[], follow?: Follow): Promise<StageRecord[]> {
     const { prepared: { plan, fleet }, state, signal, serverMetrics, end } = this.#options;
+    await untilAborted(signal, this.#goToPlaces());
     await this.#getReady(stages.map(({ shape }) => shape));
     await serverMetrics?.mark();
     signal.throwIfAborted();
@@ -145,6 +175,15 @@ export class StageDriver {
     await serverMetrics?.mark();
     signal.throwIfAborted();
     return records;
+  }
+
+  async #goToPlaces(): Promise<void> {
+    const { fleet, workloads } = this.#options.prepared;
+    for (const [at, { rows, sessions }] of this.#places.entries()) {
+      if (rows) await workloads[at]!.rows!.goTo(rows, fleet.active);
+      if (sessions) workloads[at]!.sessions!.order.place = sessions;
+    }
+    this.#places = [];
   }
 
   async #markAt(time: number, serverMetrics: ServerMetricsCollector): Promise<void> {
@@ -242,6 +281,11 @@ export class StageDriver {
           : record.workloads!.get(workload)!;
         if (shape && keeper) state.warn(...keeper.learn({ ...record, ...own, shape }));
       }
+      if (!record.stopped && !fleet.isDeserted && shape.kind !== "batch") {
+        this.#options.onFinished?.(
+          workloads.map(({ rows, sessions }) => ({ rows: rows?.place, sessions: sessions?.order.place })),
+        );
+      }
       return record;
     });
     return { ledger, record };
@@ -257,7 +301,7 @@ export class StageDriver {
     onDelta: (member: Member, delta: Delta) => void,
   ): StageBooks {
     const { prepared: { fleet, workloads }, state } = this.#options;
-    const runOffsetMs = reportIndex === null ? 0 : startAt - (state.startAt ??= startAt);
+    const runOffsetMs = reportIndex === null ? 0 : state.offsetOf(startAt);
     const stage = this.#sequence++;
     const parts = dealParts(workloads, shape, stage).map((part) => {
       const earlierRequests = this.#earlier.mostSent(part.workload, startAt);

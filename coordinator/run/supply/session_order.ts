@@ -3,6 +3,9 @@ import { Random } from "../../../shared/load/random.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { DealtSession } from "../../../shared/sessions/session.ts";
 import type { SessionCorpus } from "../../data/sessions/session_corpus.ts";
+import type { Place } from "../../resume/journal.ts";
+
+type SessionPlace = NonNullable<Place["sessions"]>;
 
 const LONGEST_ID_IN_NAME = 64;
 
@@ -22,6 +25,14 @@ export class SessionOrder {
     this.#corpus = corpus;
     const tag = new Random(load.base_seed, load.salt ?? 0).uint32().toString(36);
     this.#tag = workload === undefined ? tag : `${tag}-${workload}`;
+  }
+
+  get place(): SessionPlace {
+    return { next: this.#next, unplayed: [...this.#unplayed] };
+  }
+
+  set place({ next, unplayed }: SessionPlace) {
+    [this.#next, this.#unplayed] = [next, [...unplayed]];
   }
 
   /** Gives the position of each index below `count`. */

@@ -20,12 +20,12 @@ interface SupplyParts {
 /** Takes one workload's sessions from its corpus to the agents, stage after stage. */
 export class SessionSupply {
   readonly #parts: SupplyParts;
-  readonly #order: SessionOrder;
+  readonly order: SessionOrder;
   #primed: SessionDealer | null = null;
 
   constructor(parts: SupplyParts) {
     this.#parts = parts;
-    this.#order = new SessionOrder(parts.corpus, parts.plan, parts.state.workload);
+    this.order = new SessionOrder(parts.corpus, parts.plan, parts.state.workload);
   }
 
   /** For the stage that is dealt next. One that follows on the clock is dealt early enough without. */
@@ -45,7 +45,7 @@ export class SessionSupply {
   /** The corpus's first sessions, without taking them from any stage. */
   first(count: number): Promise<DealtSession[]> {
     const length = Math.min(count, this.#parts.corpus.count);
-    return Promise.all(Array.from({ length }, (_, at) => this.#order.read(at, 0, at)));
+    return Promise.all(Array.from({ length }, (_, at) => this.order.read(at, 0, at)));
   }
 
   /** Null for an idle stage. */
@@ -53,6 +53,6 @@ export class SessionSupply {
     if (!sessionTermsOf(deal.shape)) return null;
     const { fleet, state: { workload }, onError } = this.#parts;
     const address = { stage, workload };
-    return new SessionDealer({ fleet, order: this.#order, address, deal, onError });
+    return new SessionDealer({ fleet, order: this.order, address, deal, onError });
   }
 }

@@ -26,6 +26,8 @@ export function startBatch(
       }
       while (held.has(this.written)) this.written++;
     },
+    has: (index) => held.has(index),
+    waiting: () => [],
     close() {},
   };
   const batch = { rows: 0, redealt: 0 };

@@ -1,0 +1,41 @@
+// What sets the resumed part of a run apart from the rest.
+import { followsClock } from "../../shared/plan/load_section.ts";
+import type { Plan } from "../../shared/plan/schema.ts";
+import { workloadsOf } from "../../shared/plan/workloads.ts";
+import { counted } from "../../shared/text.ts";
+import type { Warning } from "../../shared/warning.ts";
+import { sendsTextAsWritten } from "../data/salt.ts";
+import type { Report } from "../report/schema.ts";
+import type { CutRun } from "./cut_run.ts";
+
+export function resumedText({ finished: { stages }, rows }: CutRun): string {
+  if (rows) return `Resumed after ${counted(rows.written + rows.waiting.size, "row")}`;
+  return `Resumed at stage ${stages.length}`;
+}
+
+function serversOf({ servers }: Pick<Report, "servers">): string {
+  return servers.map(({ model, dialect, version }) =>
+    `${model} on ${dialect}${version ? ` ${version}` : ""}`
+  ).join(", ");
+}
+
+/** `now` holds what preparing has found this time. */
+export function resumeWarnings(cut: CutRun, plan: Plan, now: Pick<Report, "servers">): Warning[] {
+  const { finished: { stages }, rows, report } = cut;
+  const [at, hasKept] = [stages.length, stages.length > 0];
+  const wasCut = report.stages.length > at && !rows;
+  const all: Record<string, string | false> = {
+    resumed_prompts_repeated: wasCut &&
+      workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan)) &&
+      `Stage ${at} sends prompts from a file that its cut try may have sent, so it may hit what ` +
+        "that left in the server's cache, unless the cache was emptied (--before-each can do that).",
+    resumed_without_backlog: hasKept && wasCut && followsClock(plan.load) &&
+      `Stage ${at} was resumed on an idle server, without the requests that stage ${at - 1} ` +
+        "would have left under way.",
+    resumed_server_differs: hasKept && serversOf(report) !== serversOf(now) &&
+      `The server was ${serversOf(report)} before stage ${at}, and is ${serversOf(now)} from there on.`,
+    resumed_server_metrics: hasKept && (plan.metrics?.type ?? "default") !== "default" &&
+      `The server's own metrics cover only the stages from ${at} on, where the run was resumed.`,
+  };
+  return Object.entries(all).flatMap(([code, message]) => message ? [{ code, message }] : []);
+}
