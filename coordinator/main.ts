@@ -9,6 +9,7 @@ import { agentsCommand } from "./commands/agents.ts";
 import { checkCommand } from "./commands/check.ts";
 import { compareCommand } from "./commands/compare.ts";
 import { replayCommand } from "./commands/replay.ts";
+import { resumeCommand } from "./commands/resume/resume.ts";
 import { runCommand } from "./commands/run.ts";
 import { serveCommand } from "./commands/serve.ts";
 import { reportCommand, uploadCommand } from "./commands/stored.ts";
@@ -17,6 +18,7 @@ const SUBCOMMANDS = [
   runCommand,
   checkCommand,
   replayCommand,
+  resumeCommand,
   agentsCommand,
   reportCommand,
   compareCommand,

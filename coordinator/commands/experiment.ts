@@ -14,19 +14,24 @@ import { readExperiment } from "../experiments/read.ts";
 import { openEveryFile, warningsBefore } from "../experiments/run/preflight.ts";
 import { ExperimentRunner } from "../experiments/run/runner.ts";
 import { SharedFleet } from "../experiments/run/shared_fleet.ts";
-import { EXPERIMENT_NAME } from "../experiments/schema.ts";
+import { type Experiment, EXPERIMENT_NAME } from "../experiments/schema.ts";
 import {
+  type ClaimedFolder,
   claimExperimentFolder,
   rebuildExperiment,
   writeViews,
 } from "../experiments/store/folder.ts";
 import { uploadExperiment, uploadOwnFiles } from "../experiments/store/upload.ts";
 import { renderExperiment } from "../experiments/views/terminal.ts";
+import { removeQuietly } from "../io/atomic_write.ts";
 import { planFileOf } from "../plan/flags.ts";
 import type { OpenPlan } from "../plan/load.ts";
 import { userDirectory } from "../plan/paths.ts";
 import type { Report } from "../report/schema.ts";
 import { RunState } from "../results/run_state.ts";
+import { Journal, JOURNAL_NAME } from "../resume/journal.ts";
+import { resumeHint } from "../resume/notes.ts";
+import { originOf } from "../resume/origin.ts";
 import { checkPlan } from "../run/check.ts";
 import { Interrupted } from "../run/run.ts";
 import { type UploadOptions, uploadReport } from "../sinks/upload.ts";
@@ -70,23 +75,52 @@ export async function runExperiment(
   onVerdict: OnVerdict,
 ): Promise<number> {
   const planned = await expandExperiment(open);
+  const plans = planned.cells.map(({ plan }) => plan);
+  return await carryOutExperiment(command, planned, onVerdict, {
+    planFile: planFileOf(command),
+    claim: () => claimExperimentFolder(plans[0]!, userDirectory()),
+    begin(folder, id): void {
+      const head = { id, plans: plans.map((it) => redactPlan(it)), origin: originOf(open, plans) };
+      const journal = new Journal(() => join(folder, JOURNAL_NAME), head, console.error);
+      journal.replace();
+      journal.close();
+    },
+  });
+}
+
+/** What sets a new experiment apart from one that is resumed. */
+interface Start extends Pick<Parameters<typeof openEveryFile>[1], "onRead"> {
+  readonly planFile: string | undefined;
+  readonly earlier?: Experiment;
+  claim(): Promise<ClaimedFolder>;
+  /** Nothing stands in the way of the first run. */
+  begin(folder: string, id: string): void | Promise<void>;
+}
+
+export async function carryOutExperiment(
+  command: Command,
+  planned: ExperimentPlan,
+  onVerdict: OnVerdict,
+  { planFile, earlier, claim, onRead, begin }: Start,
+): Promise<number> {
   const { cells, repeats } = planned;
   const [cwd, env, connect] = [userDirectory(), Deno.env.get, await connectOf(command)];
   const opened = new AbortController();
   let stop = (signal: StopSignal): void => opened.abort(new Interrupted(signal));
   onStopSignal((signal) => stop(signal));
-  await using folder = await claimExperimentFolder(cells[0]!.plan, cwd);
-  print(opening(planned), process.stderr);
-  await openEveryFile(planned, { env, signal: opened.signal });
+  await using folder = await claim();
+  if (!earlier) print(opening(planned), process.stderr);
+  await openEveryFile(planned, { env, signal: opened.signal, onRead });
   opened.signal.throwIfAborted();
 
   const uploading = (): UploadOptions => (
-    { env: Deno.env.toObject(), signal: runner.interrupted, planFile: planFileOf(command) }
+    { env: Deno.env.toObject(), signal: runner.interrupted, planFile }
   );
   let latest: Report | null = null;
   const runner: ExperimentRunner = new ExperimentRunner(planned, {
     folder: folder.path,
     secureFolder: folder.secure,
+    earlier,
     connect,
     cwd,
     env,
@@ -110,17 +144,25 @@ export async function runExperiment(
     },
   });
   stop = (signal) => runner.interrupt(signal);
+  await begin(folder.path, runner.experiment().id);
   // Even if nothing more can be written, the terminal gets the results.
   const experiment = await runner.execute().finally(() => {
     console.error("");
     console.log(renderExperiment(runner.experiment(), screenOf(process.stdout)));
   });
-  if (experiment.runs.length === 0) {
+  const isFinished = experiment.ending === "completed" &&
+    experiment.runs.every(({ outcome }) => outcome === "finished");
+  const isVoid = experiment.runs.length === 0 && !earlier;
+  if (isFinished || isVoid) await removeQuietly(join(folder.path, JOURNAL_NAME));
+  if (isVoid) {
     await Deno.remove(join(folder.path, EXPERIMENT_NAME));
     return experiment.exit_code;
   }
   await writeViews(folder.path, experiment);
   console.log(`Report: ${printable(folder.path)}`);
+  if (experiment.ending !== "completed") {
+    console.log(resumeHint(folder.path, cells.map(({ plan }) => plan), planFile));
+  }
   printUploads(await uploadOwnFiles(folder.path, experiment, cells[0]!.plan, uploading()));
   return experiment.exit_code;
 }

@@ -1,12 +1,16 @@
 import process from "node:process";
 import type { Command } from "commander";
+import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { addPlanFlags, openCommandLine, planFileOf } from "../plan/flags.ts";
 import { isExperiment } from "../plan/load.ts";
 import { userDirectory } from "../plan/paths.ts";
 import type { Report } from "../report/schema.ts";
-import { Run } from "../run/run.ts";
+import { canResume } from "../resume/cut_run.ts";
+import { resumeHint } from "../resume/notes.ts";
+import { originOf } from "../resume/origin.ts";
+import { Run, type RunOptions } from "../run/run.ts";
 import { uploadReport } from "../sinks/upload.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
@@ -28,8 +32,19 @@ async function runPlan(command: Command, onVerdict: OnVerdict): Promise<number> 
     return await (await loadExperiments()).runExperiment(command, open, onVerdict);
   }
   const plan = await open.check(open.draft);
+  const source = { origin: originOf(open, [plan]), planFile: planFileOf(command) };
+  return await carryOut(command, plan, source, onVerdict);
+}
+
+/** Runs a plan, or the rest of one, and shows and uploads its report. */
+export async function carryOut(
+  command: Command,
+  plan: Plan,
+  { planFile, ...source }: Pick<RunOptions, "origin" | "cut"> & { planFile: string | undefined },
+  onVerdict: OnVerdict,
+): Promise<number> {
   const connect = await connectOf(command);
-  const run = new Run(plan, { connect, cwd: userDirectory(), env: Deno.env.get });
+  const run = new Run(plan, { connect, cwd: userDirectory(), env: Deno.env.get, ...source });
   onStopSignal((signal) => run.interrupt(signal));
   await runBeforeEach(command, {}, run.interrupted).catch((error: unknown) => {
     // The run itself reports a signal.
@@ -37,18 +52,19 @@ async function runPlan(command: Command, onVerdict: OnVerdict): Promise<number> 
   });
   const outcome = await executeShown(command, run).catch((error) => {
     // The report could not be written, so the terminal is the only place left for the results.
-    if (run.record().stages.length > 0) printSummary(buildReport(run.record()));
+    if (run.hasResults) printSummary(buildReport(run.record()));
     throw error;
   });
   onVerdict(plan.label ?? "run", outcome.report);
   printSummary(outcome.report);
   console.log(`Report: ${printable(outcome.folder)}`);
+  if (canResume(outcome.report)) console.log(resumeHint(outcome.folder, [plan], planFile));
   const uploads = await uploadReport({
     ...outcome,
     storage: plan.storage,
     env: Deno.env.toObject(),
     signal: run.interrupted,
-    planFile: planFileOf(command),
+    planFile,
   });
   printUploads(uploads);
   return outcome.report.exit_code;

@@ -6,6 +6,7 @@ import { counted, printable } from "../../shared/text.ts";
 import { experimentFolderAt } from "../experiments/read.ts";
 import { isExperiment, openPlan } from "../plan/load.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { settleKilledBatch } from "../resume/cut_run.ts";
 import { uploadStoredReport } from "../sinks/stored_report.ts";
 import { rebuildReport } from "../store/rebuild.ts";
 import { screenOf } from "../terminal/progress.ts";
@@ -34,6 +35,7 @@ export const reportCommand: Subcommand = {
     const [folder] = pathsOf(command);
     const experiment = await experimentFolderAt(folder!);
     if (experiment) return await (await loadExperiments()).showExperiment(experiment);
+    await settleKilledBatch(folder!);
     const { report, files, live } = await rebuildReport(folder!);
     console.log(renderSummary(report, screenOf(process.stdout)));
     console.log(

@@ -125,7 +125,8 @@ export class RecordLog<Item, Origin> {
 
   #append(records: readonly Item[], origin: Origin): void {
     for (const { name, file, spell } of this.#files) {
-      const lead = (at: number): string => !isArray(name) ? "" : this.#hasRecords || at > 0 ? "," : " ";
+      const lead = (at: number): string =>
+        !isArray(name) ? "" : this.#hasRecords || at > 0 ? "," : " ";
       append(file, records.map((record, at) => `${lead(at)}${spell(record, origin)}\n`).join(""));
     }
     this.#hasRecords ||= records.length > 0;

@@ -34,9 +34,8 @@ export function withEarlierAgents(
     ...gone,
     ...present.map((agent) => ({
       ...agent,
-      replaced: agent.replaced ?? (known.has(agent.id)
-        ? known.get(agent.id)!.replaced
-        : vacant.shift()?.id) ??
+      replaced: agent.replaced ??
+        (known.has(agent.id) ? known.get(agent.id)!.replaced : vacant.shift()?.id) ??
         null,
     })),
   ];

@@ -305,7 +305,8 @@ export class RunState implements WorkloadState {
 
   #partOf(member: Member, stage: number): Pick<AgentState, "tally" | "requests"> | undefined {
     const parts = this.#openParts.get(stage);
-    return parts && entryOf(parts, member, () => ({ tally: new Tally(), requests: sumRequests([]) }));
+    return parts &&
+      entryOf(parts, member, () => ({ tally: new Tally(), requests: sumRequests([]) }));
   }
 
   /** The stages that have run to their end, and what goes with them. Ask as one has ended. */
@@ -331,7 +332,10 @@ export class RunState implements WorkloadState {
     return {
       ...own,
       startedAt: own.startedAt ?? earlier.startedAt,
-      plan: { ...own.plan, load: earlier.salt === undefined ? load : { ...load, salt: earlier.salt } },
+      plan: {
+        ...own.plan,
+        load: earlier.salt === undefined ? load : { ...load, salt: earlier.salt },
+      },
       agents: withEarlierAgents(earlier.agents, own.agents),
       timeline: [...earlier.timeline, ...own.timeline],
       events: [...earlier.events, ...own.events],

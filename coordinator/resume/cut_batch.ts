@@ -109,7 +109,9 @@ export function cutBatch(entries: readonly Entry[]): RunRecord | null {
     tail.add(agent, stage.index, null, delta);
   }
   const timeline = [...record.timeline];
-  timeline.push(...tail.points(Infinity).filter(({ time }) => time > (timeline.at(-1)?.time ?? -1)));
+  timeline.push(
+    ...tail.points(Infinity).filter(({ time }) => time > (timeline.at(-1)?.time ?? -1)),
+  );
   const byAgent = Map.groupBy(results, ({ agent }) => agent.id);
   const agents = record.agents.map((agent) => {
     for (const { tally } of byAgent.get(agent.id)?.flatMap(({ delta }) => delta.tallies) ?? []) {

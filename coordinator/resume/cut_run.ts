@@ -10,7 +10,7 @@ import type { Report } from "../report/schema.ts";
 import type { Finished } from "../results/earlier.ts";
 import { CheckpointWriter } from "../store/checkpoint.ts";
 import { BATCH_NAME } from "../store/folder.ts";
-import { LOCK_NAME, tryLock } from "../store/lock.ts";
+import { type Lock, LOCK_NAME, tryLock } from "../store/lock.ts";
 import { locateReport, readReport } from "../store/read.ts";
 import { cutBatch, type EndedRows, endedRows } from "./cut_batch.ts";
 import { JOURNAL_NAME, lastSavepoint, type Place, readJournal } from "./journal.ts";
@@ -18,7 +18,7 @@ import { NO_FLAGS, type Origin } from "./origin.ts";
 
 /** The lock of a folder, which no live run holds. */
 export interface HeldFolder extends AsyncDisposable {
-  release(): Promise<void>;
+  readonly release: Lock;
 }
 
 export interface CutRun extends HeldFolder {
@@ -65,7 +65,8 @@ async function readCutRun(path: string): Promise<Found> {
   const { folder, prefix, file } = await locateReport(path);
   const report = await readReport(file);
   if (!canResume(report)) {
-    const problem = `holds a run that has finished, so there is nothing to resume: ${report.verdict}`;
+    const problem =
+      `holds a run that has finished, so there is nothing to resume: ${report.verdict}`;
     throw fileError(folder, null, problem);
   }
   const journal = await readJournal(join(folder, prefix + JOURNAL_NAME), report.id);

@@ -1,5 +1,6 @@
 // The journal holds what a report leaves out and resuming needs: the finished work's own records.
-import { appendFileSync, existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, fsyncSync, openSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
@@ -66,13 +67,14 @@ export type Entry = Savepoint | BatchSnapshot | BatchResults;
 
 /** Writing blocks, so that the journal is never behind a checkpoint or a batch's file. */
 export class Journal {
-  readonly #path: string;
+  readonly #path: () => string;
   readonly #head: Head;
   readonly #onProblem: (message: string) => void;
+  #descriptor: number | null = null;
   #room = 0;
 
   constructor(
-    path: string,
+    path: () => string,
     head: Omit<Head, "kind" | "version">,
     onProblem: (message: string) => void,
   ) {
@@ -83,24 +85,42 @@ export class Journal {
 
   /** `whole` stands for every entry so far, this one included. */
   add(entry: Entry, whole: () => Entry): void {
-    const line = this.#room > 0 ? encode(entry) : "";
-    this.#room -= line.length;
+    const line = this.#room > 0 && this.#holder() === "own" ? encode(entry) : null;
+    this.#room -= line?.length ?? Infinity;
     if (this.#room <= 0) return this.replace(whole());
-    const flush = entry.kind === "stages";
-    this.#attempt(() => appendFileSync(this.#path, line, { flush }));
+    this.#attempt(() => {
+      writeFileSync(this.#descriptor!, line!);
+      if (entry.kind === "stages") fsyncSync(this.#descriptor!);
+    });
   }
 
   replace(...entries: Entry[]): void {
+    const path = this.#path();
+    // The folder was removed. The run claims one again, and the next entry is then written whole.
+    if (!existsSync(dirname(path)) || this.#holder() === "another") return;
     this.#attempt(() => {
       const text = [this.#head, ...entries].map(encode).join("");
-      writeFileSync(`${this.#path}.tmp`, text, { flush: true });
-      renameSync(`${this.#path}.tmp`, this.#path);
+      writeFileSync(`${path}.tmp`, text, { flush: true });
+      renameSync(`${path}.tmp`, path);
+      this.close();
+      this.#descriptor = openSync(path, "a");
       this.#room = Math.max(LEAST_ROOM, text.length);
     });
   }
 
   remove(): void {
-    this.#attempt(() => rmSync(this.#path, { force: true }));
+    this.#attempt(() => rmSync(this.#path(), { force: true }));
+  }
+
+  close(): void {
+    if (this.#descriptor !== null) closeSync(this.#descriptor);
+    [this.#descriptor, this.#room] = [null, 0];
+  }
+
+  /** Whose file has the journal's name. That of an earlier try is nobody's. */
+  #holder(): "own" | "another" | null {
+    if (this.#descriptor === null || !existsSync(this.#path())) return null;
+    return statSync(this.#path()).ino === fstatSync(this.#descriptor).ino ? "own" : "another";
   }
 
   /** A run goes on without its journal. */
@@ -134,7 +154,8 @@ export async function readJournal(path: string, id: string): Promise<StoredJourn
   if (head?.kind !== "head") throw damaged();
   if (head.id !== id) throw fileError(path, null, "belongs to another run than the report does.");
   if (head.version === VERSION) return { head, entries };
-  const problem = `was written by tokenfleet ${head.version}, and this is ${VERSION}. Resume with ` +
+  const problem =
+    `was written by tokenfleet ${head.version}, and this is ${VERSION}. Resume with ` +
     "that version, so that all figures are measured alike.";
   throw fileError(path, null, problem);
 }

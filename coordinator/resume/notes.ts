@@ -2,15 +2,29 @@
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { workloadsOf } from "../../shared/plan/workloads.ts";
-import { counted } from "../../shared/text.ts";
+import { redactPlan } from "../../shared/plan/safety/secrets.ts";
+import { commandFor } from "../../shared/process/command_line.ts";
+import { counted, printable, REDACTED } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { sendsTextAsWritten } from "../data/salt.ts";
 import type { Report } from "../report/schema.ts";
 import type { CutRun } from "./cut_run.ts";
 
-export function resumedText({ finished: { stages }, rows }: CutRun): string {
-  if (rows) return `Resumed after ${counted(rows.written + rows.waiting.size, "row")}`;
-  return `Resumed at stage ${stages.length}`;
+export function resumedText(
+  { finished: { stages }, rows }: CutRun,
+  verb: string = "Resumed",
+): string {
+  if (rows) return `${verb} after ${counted(rows.written + rows.waiting.size, "row")}`;
+  return `${verb} at stage ${stages.length}`;
+}
+
+/** The line that tells how to go on. */
+export function resumeHint(folder: string, plans: readonly Plan[], planFile?: string): string {
+  const quoted = (path: string): string =>
+    /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
+  const hasSecrets = plans.some((plan) => JSON.stringify(redactPlan(plan)).includes(REDACTED));
+  const plan = hasSecrets ? ` ${planFile ? quoted(planFile) : "PLAN"}` : "";
+  return printable(`To finish it: ${commandFor("coordinator")} resume ${quoted(folder)}${plan}`);
 }
 
 function serversOf({ servers }: Pick<Report, "servers">): string {
@@ -33,7 +47,9 @@ export function resumeWarnings(cut: CutRun, plan: Plan, now: Pick<Report, "serve
       `Stage ${at} was resumed on an idle server, without the requests that stage ${at - 1} ` +
         "would have left under way.",
     resumed_server_differs: hasKept && serversOf(report) !== serversOf(now) &&
-      `The server was ${serversOf(report)} before stage ${at}, and is ${serversOf(now)} from there on.`,
+      `The server was ${serversOf(report)} before stage ${at}, and is ${
+        serversOf(now)
+      } from there on.`,
     resumed_server_metrics: hasKept && (plan.metrics?.type ?? "default") !== "default" &&
       `The server's own metrics cover only the stages from ${at} on, where the run was resumed.`,
   };

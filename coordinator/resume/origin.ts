@@ -7,11 +7,12 @@ import { InputError } from "../../shared/errors.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { type Plan, planSchema } from "../../shared/plan/schema.ts";
 import { type KeyPath, mapTexts, textsOf } from "../../shared/plan/values/marks.ts";
-import { formatNames, printable, REDACTED } from "../../shared/text.ts";
+import { printable, REDACTED } from "../../shared/text.ts";
 import { type Draft, valueAt } from "../plan/draft.ts";
 import { amended } from "../plan/ignored_keys.ts";
 import { addDefaults, type OpenPlan, openPlan, parsePlan } from "../plan/load.ts";
 import { shownKey, startsWith } from "../plan/problems.ts";
+import { formatNames } from "../report/numbers.ts";
 
 /** What the command line did to the plan file. */
 export interface Origin {
@@ -28,7 +29,6 @@ const FREE_KEYS: readonly KeyPath[] = [
   ["fleet", "agents"],
   ["load", "salt"],
 ];
-const MOST_KEYS_NAMED = 5;
 
 export function originOf({ draft, hasFile }: OpenPlan, plans: readonly Plan[]): Origin {
   const secrets = [...new Set(plans.flatMap((plan) => secretsOf(plan)))]
@@ -59,11 +59,11 @@ export async function reopenPlan(
 }
 
 function named(paths: readonly KeyPath[]): string {
-  const more = paths.length - MOST_KEYS_NAMED;
-  return formatNames([
-    ...paths.slice(0, MOST_KEYS_NAMED).map(shownKey),
-    ...more > 0 ? [`${more} more`] : [],
-  ]);
+  return formatNames(paths.map(shownKey));
+}
+
+export function withAgents(plan: Plan, agents: number | undefined): Plan {
+  return agents === undefined ? plan : amended(plan, { fleet: { ...plan.fleet, agents } });
 }
 
 /** The saved plan itself, if it had no secrets. `name` is the file that it came from. */

@@ -51,7 +51,12 @@ export class Progress {
       const timeline = [...earlier, ...this.#state.timeline.points(from)];
       const servers = record.servers.map((it) => ({ ...it, baseUrl: shownUrl(it.baseUrl) }));
       const recent = this.#recent;
-      return { kind: "batch", record: { ...record, servers, timeline }, recent, waiting: waiting() };
+      return {
+        kind: "batch",
+        record: { ...record, servers, timeline },
+        recent,
+        waiting: waiting(),
+      };
     };
     if (!this.#knownAgents.has(id)) return this.#journal.replace(snapshot());
     const { dataset, batch } = this.#state.findings;

@@ -1,7 +1,9 @@
 import https from "node:https";
+import { join } from "node:path";
 import tls from "node:tls";
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
 import { missingSalt } from "../data/salt.ts";
+import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
@@ -14,6 +16,11 @@ import { buildReport } from "../judge/build_report.ts";
 import { amended } from "../plan/ignored_keys.ts";
 import type { Report } from "../report/schema.ts";
 import type { Ending, RunRecord } from "../results/record.ts";
+import { canResume, type CutRun } from "../resume/cut_run.ts";
+import { Journal, JOURNAL_NAME } from "../resume/journal.ts";
+import { NO_FLAGS, type Origin } from "../resume/origin.ts";
+import { Progress } from "../resume/progress.ts";
+import { Resuming } from "../resume/resuming.ts";
 import { RunState } from "../results/run_state.ts";
 import { type ServerMetricsCollector, startServerMetrics } from "../server_metrics/collector.ts";
 import { excessWarnings } from "../server_metrics/warnings.ts";
@@ -30,6 +37,10 @@ export interface RunOptions {
   readonly cwd: string;
   /** For the Hugging Face settings, and Google's credentials. */
   env(name: string): string | undefined;
+  /** What the command line did to the plan file, which `resume` must do again. */
+  readonly origin?: Origin;
+  /** The run of this plan that is to be finished, in its own folder. */
+  readonly cut?: CutRun;
 }
 
 export interface RunOutcome {
@@ -63,12 +74,16 @@ export class Run {
   #serverMetrics: ServerMetricsCollector | null = null;
   readonly #scrapeClients: ServerClient[] = [];
   #checkpointDueAt = 0;
+  readonly #resuming: Resuming | null;
+  #journal: Journal | null = null;
 
   constructor(plan: Plan, options: RunOptions) {
     const salt = missingSalt(plan);
-    this.#plan = salt === undefined ? plan : amended(plan, { load: { ...plan.load, salt } });
+    this.#resuming = options.cut ? new Resuming(options.cut, plan) : null;
+    this.#plan = this.#resuming?.plan ??
+      (salt === undefined ? plan : amended(plan, { load: { ...plan.load, salt } }));
     this.#options = options;
-    this.#state = new RunState(this.#plan);
+    this.#state = new RunState(this.#plan, Date.now, this.#resuming?.earlier);
   }
 
   get id(): string {
@@ -77,6 +92,10 @@ export class Run {
 
   get interrupted(): AbortSignal {
     return this.#interruption.signal;
+  }
+
+  get hasResults(): boolean {
+    return this.#state.stagesBegun > 0 && (this.#resuming?.hasBegun ?? true);
   }
 
   record(): RunRecord {
@@ -95,16 +114,22 @@ export class Run {
 
   /** Throws a UserError if no stage began. After that, whatever happens ends in a report. */
   async execute(): Promise<RunOutcome> {
-    const folder = await claimReportFolder(this.#plan, this.#options);
+    const folder = this.#resuming?.folder ?? await claimReportFolder(this.#plan, this.#options);
     try {
       await this.#sendLoad(folder).catch((error) => this.#fail(error));
-      if (this.#state.stagesBegun === 0) throw this.#ending.signal.reason;
+      if (!this.hasResults) {
+        if (this.#resuming === null) this.#journal?.remove();
+        throw this.#ending.signal.reason;
+      }
       const report = await this.#withServerMetrics(buildReport(this.record()), folder);
-      const files = await folder.finish(report);
+      const written = await folder.finish(report);
+      const files = [...new Set([...written, ...this.#resuming?.continuedFiles ?? []])];
+      if (!canResume(report)) this.#journal?.remove();
       return { report, folder: folder.path, files };
     } finally {
       this.#serverMetrics?.close();
       for (const client of this.#scrapeClients) client.close();
+      this.#journal?.close();
       await folder.abandon();
     }
   }
@@ -143,12 +168,16 @@ export class Run {
     const serverMetrics = this.#serverMetrics = await this.#startServerMetrics(prepared);
     await serverMetrics?.settle(signal, (activity) => state.activity = activity);
     await this.#secure(folder);
+    await this.#resuming?.begin(state);
+    const cut = this.#resuming?.cut ?? null;
+    const progress = new Progress(this.#openJournal(folder), state);
+    const logs = { pathOf: (name: string): string => folder.pathOf(name), isResumed: cut !== null };
     const requestLog = this.#plan.report.request_lifecycle.per_request
-      ? new RequestLog(folder)
+      ? new RequestLog(logs)
       : null;
     const { report, load } = this.#plan;
     const sessionLog = report.session_lifecycle?.per_session && runsSessions(load)
-      ? new SessionLog(folder)
+      ? new SessionLog(logs)
       : null;
     for (const log of [requestLog, sessionLog]) {
       resources.defer(() => state.warn(...[log?.close() ?? []].flat()));
@@ -166,15 +195,30 @@ export class Run {
       requestLog,
       sessionLog,
       serverMetrics,
+      places: cut?.places,
+      onFinished: (places) => progress.noteStages(places),
       end,
     });
-    await runLoad({ prepared, driver, state, folder, onError });
+    await runLoad({ prepared, driver, state, folder, progress, cut, signal, onError });
     await driver.lookBack();
     end({ kind: "completed" });
     for (const { inputs } of prepared.workloads) await inputs.digests.catchUp();
     // By now more of a dataset has been read. Once a file is known to differ, that is enough.
     const told = this.record().warnings.some(({ code }) => code === "changed_since_saved");
     if (!told) state.warn(...changesSinceSaved(this.#plan, () => this.record()));
+  }
+
+  #openJournal(folder: ReportFolder): Journal {
+    const { origin = NO_FLAGS, cut } = this.#options;
+    const prefix = cut?.prefix ?? this.#plan.storage.local_storage.report_file_prefix ?? "";
+    const journal = this.#journal = new Journal(
+      () => join(folder.path, prefix + JOURNAL_NAME),
+      { id: this.id, plans: [cut?.plan ?? redactPlan(this.#plan)], origin },
+      (message) => this.#state.warn({ code: "checkpoint_failed", message }),
+    );
+    // An earlier try's journal stays until there is more to say.
+    if (this.#state.keptStages.length === 0) journal.replace();
+    return journal;
   }
 
   #startServerMetrics({ plan, workloads }: PreparedRun): Promise<ServerMetricsCollector | null> {
@@ -207,10 +251,11 @@ export class Run {
 
   /** The load's report goes to disk first, so that no trouble with metrics can cost it. */
   async #withServerMetrics(report: Report, folder: ReportFolder): Promise<Report> {
-    if (this.#serverMetrics === null) return report;
+    const { startedAt, stages: all } = this.record();
+    const stages = all.slice(this.#state.keptStages.length);
+    if (this.#serverMetrics === null || stages.length === 0) return report;
     await folder.checkpoint(report);
     this.#state.activity = "Reading the server's metrics";
-    const { startedAt, stages } = this.record();
     // The server cannot tell stages apart that overlap, so each ends for it where the next begins.
     const times = stages.map((stage, at) => (
       {
@@ -223,7 +268,7 @@ export class Run {
       { startedAt: startedAt!, stages: times },
       this.interrupted,
     );
-    const all = [...report.warnings, ...warnings, ...excessWarnings(metrics, report)];
-    return { ...report, server_metrics: metrics, warnings: all };
+    const told = [...report.warnings, ...warnings, ...excessWarnings(metrics, report)];
+    return { ...report, server_metrics: metrics, warnings: told };
   }
 }

@@ -13,6 +13,7 @@ import {
   formatNumber,
   formatShape,
   formatShare,
+  formatStages,
 } from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
@@ -108,6 +109,12 @@ function costText(cost: NonNullable<Cost>, { tokens }: Statistics): string {
     `${formatNumber(cost.per_million_tokens)} a million in and out`;
 }
 
+function resumesText({ resumes }: Concluded): string | null {
+  if (resumes === undefined) return null;
+  const stages = [...new Set(resumes.map(({ stage }) => stage))].map((index) => ({ index }));
+  return `at ${formatStages(stages)}; the report before is ${resumes.at(-1)!.earlier_report}`;
+}
+
 function findings(report: Concluded): Line[] {
   const { search, batch } = report;
   const { results, step } = leadingResults(report);
@@ -131,6 +138,7 @@ function findings(report: Concluded): Line[] {
         `${formatShare(good.share_of_successes)} of successes${at}${unknown}${without}`,
     // The steps of a search that found no rate have no cost that a deployment would have.
     Cost: cost && (step || !search) ? costText(cost, results) + at : null,
+    Resumed: resumesText(report),
     Batch: batch &&
       `${counted(batch.rows, "row")} in ${batch.file}; ${formatNumber(batch.redealt)} dealt again`,
   };

@@ -7,6 +7,7 @@ import { sendsTextAsWritten } from "../../data/salt.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { printable } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
+import type { RunRecord } from "../../results/record.ts";
 import { RunState } from "../../results/run_state.ts";
 import { checkPlan } from "../../run/check.ts";
 import type { RunOptions } from "../../run/run.ts";
@@ -44,12 +45,18 @@ function readingOf(plan: Plan): string | null {
 /** Opens every cell's files as its run will, so that a bad one is found now and not hours later. */
 export async function openEveryFile(
   { cells }: ExperimentPlan,
-  { env, signal }: { env: RunOptions["env"]; signal: AbortSignal },
+  { env, signal, onRead }: {
+    env: RunOptions["env"];
+    signal: AbortSignal;
+    /** Told what the cells with these indices read. */
+    onRead?: ((cells: readonly number[], record: RunRecord) => Promise<void>) | undefined;
+  },
 ): Promise<void> {
   // A run reads its files before it asks for agents, and is stopped there.
   const allRead = new Error("The files were read.");
   const connect = (): Promise<never> => Promise.reject(allRead);
-  for (const [reading, [cell]] of Map.groupBy(cells, ({ plan }) => readingOf(plan))) {
+  for (const [reading, alike] of Map.groupBy(cells.keys(), (at) => readingOf(cells[at]!.plan))) {
+    const cell = cells[alike[0]!];
     if (reading === null) continue;
     const state = new RunState(cell!.plan);
     await checkPlan(cell!.plan, { state, connect, env, signal }).catch((error: unknown) => {
@@ -61,5 +68,6 @@ export async function openEveryFile(
       }
       throw error;
     });
+    await onRead?.(alike, state.record());
   }
 }

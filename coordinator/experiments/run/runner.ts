@@ -12,6 +12,7 @@ import { counted } from "../../../shared/text.ts";
 import { VERSION } from "../../../shared/version.ts";
 import { amended } from "../../plan/ignored_keys.ts";
 import { Run, type RunOptions, type RunOutcome } from "../../run/run.ts";
+import { readReport } from "../../store/read.ts";
 import type { ExperimentPlan } from "../plan/expand.ts";
 import { workloadKeysOf } from "../plan/naming.ts";
 import { type Turn, turnsOf } from "../plan/schedule.ts";
@@ -134,7 +135,7 @@ export class ExperimentRunner {
     const done = new Set(this.#runs.map(({ index }) => index));
     for (const turn of this.#turns.filter(({ index }) => !done.has(index))) {
       await this.#save();
-      const run = this.#signal ? null : await this.#take(turn, fleet);
+      const run = this.#signal ? null : await this.#unlisted(turn) ?? await this.#take(turn, fleet);
       if (run === null) break;
       this.#runs.push(run);
       this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
@@ -172,16 +173,28 @@ export class ExperimentRunner {
     return basename(path);
   }
 
-  /** One that an earlier try left is kept, so the name then gets a suffix. */
-  #folderName({ index, cell, repeat }: Turn): string {
+  /** Those that earlier tries left, and last a free one. */
+  #folderNames({ index, cell, repeat }: Turn): string[] {
     const { cells } = this.#planned;
     const number = String(index + 1).padStart(String(this.#turns.length).length, "0");
     const words = cells.length > 1 ? cells[cell]!.name.slice(0, MAX_SLUG_LENGTH) : "";
     const name = ["run", number, ...words.match(/\w+(\.\w+)*/g) ?? [], `r${repeat + 1}`].join("-");
-    for (let attempt = 1;; attempt++) {
-      const free = attempt > 1 ? `${name}-${attempt}` : name;
-      if (!existsSync(join(this.#folder, free))) return free;
+    const names = [name];
+    while (existsSync(join(this.#folder, names.at(-1)!))) {
+      names.push(`${name}-${names.length + 1}`);
     }
+    return names;
+  }
+
+  /** A run whose report was written just before the experiment was killed. */
+  async #unlisted(turn: Turn): Promise<ExperimentRun | null> {
+    const folder = this.#folderNames(turn).at(-2);
+    if (folder === undefined) return null;
+    const report = await readReport(join(this.#folder, folder)).catch((): null => null);
+    const findings = report && findingsOf(report);
+    if (findings?.outcome !== "finished") return null;
+    const { plan: { load: { base_seed: seed, salt = 0 } }, stages } = report!;
+    return { ...turn, seed, salt, folder, seconds: stages.at(-1)!.end!, ...findings };
   }
 
   #planFor({ cell, repeat }: Turn, name: string, salt: number): Plan {
@@ -200,7 +213,11 @@ export class ExperimentRunner {
   /** Null if a signal came before any load was sent. */
   async #take(turn: Turn, fleet: SharedFleet): Promise<ExperimentRun | null> {
     const { cwd, env, beforeRun, execute = (run) => run.execute() } = this.#options;
-    const [name, salt, startedAt] = [this.#folderName(turn), freshSeed(), performance.now()];
+    const [name, salt, startedAt] = [
+      this.#folderNames(turn).at(-1)!,
+      freshSeed(),
+      performance.now(),
+    ];
     const plan = this.#planFor(turn, name, salt);
     const run = this.#current = new Run(plan, { connect: fleet.connect, cwd, env });
     let findings: Findings;

@@ -6,7 +6,7 @@ import { printable } from "../../../shared/text.ts";
 import { SUMMARY_NAME } from "../../formats/report_file.ts";
 import { writeAtomically } from "../../io/atomic_write.ts";
 import { fileError } from "../../io/text_file.ts";
-import { claimReportFolder } from "../../store/folder.ts";
+import { claimReportFolder, type ReportFolder } from "../../store/folder.ts";
 import { LOCK_NAME, tryLock } from "../../store/lock.ts";
 import { isUsersSummary } from "../../store/write.ts";
 import { readExperiment } from "../read.ts";
@@ -34,7 +34,10 @@ export interface ClaimedFolder extends AsyncDisposable {
 /** Reserves the plan's report folder. A prefix is for the files of the runs. */
 export async function claimExperimentFolder(plan: Plan, cwd: string): Promise<ClaimedFolder> {
   const local_storage = { path: plan.storage.local_storage.path };
-  const folder = await claimReportFolder({ ...plan, storage: { local_storage } }, { cwd });
+  return claimed(await claimReportFolder({ ...plan, storage: { local_storage } }, { cwd }));
+}
+
+export function claimed(folder: ReportFolder): ClaimedFolder {
   return {
     get path(): string {
       return folder.path;

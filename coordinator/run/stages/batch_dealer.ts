@@ -58,7 +58,10 @@ export class BatchDealer implements StageFollower {
   constructor(parts: BatchParts) {
     this.#parts = parts;
     this.#read = parts.file.written;
-    this.#resumedBefore = parts.file.waiting().reduce((most, [index]) => Math.max(most, index + 1), 0);
+    this.#resumedBefore = parts.file.waiting().reduce(
+      (most, [index]) => Math.max(most, index + 1),
+      0,
+    );
     for (const member of parts.fleet.active) this.onJoined(member);
   }
 

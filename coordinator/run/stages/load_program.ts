@@ -11,6 +11,7 @@ import { materialLimits } from "../../judge/causes/client_limits.ts";
 import { metOutage } from "../../judge/causes/shortfall.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { CutRun } from "../../resume/cut_run.ts";
+import { requireSameInputs } from "../../resume/inputs.ts";
 import type { Progress } from "../../resume/progress.ts";
 import type { RunState } from "../../results/run_state.ts";
 import { BATCH_NAME, type ReportFolder } from "../../store/folder.ts";
@@ -51,7 +52,10 @@ async function runListed({ prepared, driver, state }: Program): Promise<void> {
 type Sweep = NonNullable<Load["sweep"]>;
 
 /** Gives the rate at which the server saturates. */
-async function probeSaturation({ prepared, driver, state }: Program, sweep: Sweep): Promise<number> {
+async function probeSaturation(
+  { prepared, driver, state }: Program,
+  sweep: Sweep,
+): Promise<number> {
   const { load } = prepared.plan;
   const duration = Math.min(PROBE_SECONDS, sweep.timeout);
   const rate = sweep.num_requests / duration;
@@ -145,7 +149,9 @@ async function skipRows({ prepared, state, signal }: Program, count: number): Pr
   const supply = prepared.workloads[0]!.rows!;
   for (let passed = 0; passed < count && !supply.isSpent;) {
     signal.throwIfAborted();
-    state.activity = `Passing over finished rows: ${formatNumber(passed)} of ${formatNumber(count)}`;
+    state.activity = `Passing over finished rows: ${formatNumber(passed)} of ${
+      formatNumber(count)
+    }`;
     passed += (await supply.take(Math.min(SKIPPED_AT_ONCE, count - passed), 1)).length;
   }
 }
@@ -157,11 +163,17 @@ async function runBatch(
   const { prepared, driver, state, folder, progress, cut, onError } = program;
   const path = folder.pathOf(BATCH_NAME);
   const file = new BatchFile(path, secretsInProse(prepared.plan), cut?.rows);
-  const batch = { file: basename(path), rows: file.written, redealt: cut?.report.batch?.redealt ?? 0 };
+  const batch = {
+    file: basename(path),
+    rows: file.written,
+    redealt: cut?.report.batch?.redealt ?? 0,
+  };
   state.stageCount = state.keptStages.length + 1;
   state.findings.batch = batch;
   try {
     await skipRows(program, file.written);
+    // More of a dataset's files have been opened by now.
+    if (cut) requireSameInputs(cut.report, state.record());
     await driver.run({ kind: "batch", concurrency }, (ledger) =>
       new BatchDealer({
         fleet: prepared.fleet,
@@ -170,7 +182,8 @@ async function runBatch(
         file,
         concurrency,
         batch,
-        note: (member, delta, lines) => progress.noteBatch(member, delta, lines, () => file.waiting()),
+        note: (member, delta, lines) =>
+          progress.noteBatch(member, delta, lines, () => file.waiting()),
         onError,
       }));
   } finally {

@@ -283,7 +283,10 @@ export class StageDriver {
       }
       if (!record.stopped && !fleet.isDeserted && shape.kind !== "batch") {
         this.#options.onFinished?.(
-          workloads.map(({ rows, sessions }) => ({ rows: rows?.place, sessions: sessions?.order.place })),
+          workloads.map(({ rows, sessions }) => ({
+            rows: rows?.place,
+            sessions: sessions?.order.place,
+          })),
         );
       }
       return record;
