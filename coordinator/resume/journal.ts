@@ -1,5 +1,15 @@
 // The journal holds what a report leaves out and resuming needs: the finished work's own records.
-import { closeSync, existsSync, fstatSync, fsyncSync, openSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";

@@ -30,7 +30,10 @@ export class Resuming {
     const salt = freshSeed();
     this.cut = cut;
     this.plan = amended(plan, { load: { ...plan.load, salt } });
-    this.folder = new ReportFolder({ path: folder, created: undefined, release: cut.release }, prefix);
+    this.folder = new ReportFolder(
+      { path: folder, created: undefined, release: cut.release },
+      prefix,
+    );
     this.#number = freeNumber(folder, prefix + REPORT_NAME);
     const resumes = [...report.resumes ?? [], {
       at: new Date().toISOString(),

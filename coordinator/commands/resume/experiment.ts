@@ -70,7 +70,8 @@ export async function resumeExperiment(
   return await carryOutExperiment(command, { ...saved, cells }, onVerdict, {
     planFile,
     earlier,
-    claim: () => Promise.resolve(claimed(new ReportFolder({ path: folder, created: undefined, release }, ""))),
+    claim: () =>
+      Promise.resolve(claimed(new ReportFolder({ path: folder, created: undefined, release }, ""))),
     async onRead(indices: readonly number[], record: RunRecord): Promise<void> {
       const name = finished.find(({ cell }) => indices.includes(cell))?.folder;
       if (name) requireSameInputs(await reportOf(name), record);
