@@ -44,10 +44,24 @@ function takeTraffic({ log }: Simulator): string[] {
     .sort();
 }
 
-Deno.test("a 70/30 mix sends the same from 3 agents as from one, and its keys reach no file", async () => {
+type Tenants = Awaited<ReturnType<typeof startTenants>>;
+
+// Starting agents is most of the cost, so both steps use the same three.
+Deno.test("a 70/30 mix on a fleet", async ({ step }) => {
   await using tenants = await startTenants();
   await using nats = await startNats();
-  await using _agents = await startAgents(nats, 3);
+  await using agents = await startAgents(nats, 3);
+  await step(
+    "sends the same from 3 agents as from one, and its keys reach no file",
+    () => assertSameTraffic(tenants, nats),
+  );
+  await step(
+    "has counts that add up in each workload when an agent is killed",
+    () => assertCountsAddUp(tenants, nats, () => agents[0]!.signal("SIGKILL")),
+  );
+});
+
+async function assertSameTraffic(tenants: Tenants, nats: { url: string }) {
   const plan = tenants.plan({
     load: { base_seed: 11, stages: [{ rate: 100, duration: 1 }] },
     metrics: { type: "scrape" },
@@ -79,31 +93,30 @@ Deno.test("a 70/30 mix sends the same from 3 agents as from one, and its keys re
     assert.ok(calls.some(({ path }) => path === "/metrics"));
     for (const { headers } of calls) assert.equal(headers.authorization, `Bearer ${KEYS[name]}`);
   }
-});
+}
 
-Deno.test("each workload's counts add up when an agent is killed", async () => {
-  await using tenants = await startTenants();
-  await using nats = await startNats();
-  await using agents = await startAgents(nats, 2);
+async function assertCountsAddUp(tenants: Tenants, nats: { url: string }, kill: () => void) {
+  const before = { chat: tenants.chat.log.arrivals, rag: tenants.rag.log.arrivals };
   await using coordinator = await startCoordinator(
     tenants.plan({ load: { stages: [{ rate: 40, duration: 4 }] }, fleet: { lease_seconds: 4 } }),
-    { nats, agents: 2 },
+    { nats, agents: 3 },
   );
-  await Promise.race([tenants.chat.log.arrived(10), coordinator.process.exited]);
-  agents[0]!.signal("SIGKILL");
+  await Promise.race([tenants.chat.log.arrived(before.chat + 10), coordinator.process.exited]);
+  kill();
   const { report } = await coordinator.finished(4);
 
   for (const [name, size] of [["chat", 112], ["rag", 48]] as const) {
     const { planned, abandoned: _, ...fates } = report.workloads![name]!.requests;
-    const { arrivals, requests } = tenants[name].log;
+    const { requests } = tenants[name].log;
+    const arrivals = tenants[name].log.arrivals - before[name];
     assert.deepEqual([planned, sum(Object.values(fates))], [size, size]);
     assert.ok(fates.lost > 0 && fates.succeeded <= arrivals);
     assert.ok(arrivals <= fates.succeeded + fates.cancelled + fates.lost);
     assert.equal(fates.failed, 0);
     if (name === "chat") assert.equal(new Set(requests.map((it) => it.prompt)).size, arrivals);
   }
-  assert.deepEqual(report.agents.map(({ state }) => state), ["lost", "active"]);
-});
+  assert.deepEqual(report.agents.map(({ state }) => state).sort(), ["active", "active", "lost"]);
+}
 
 Deno.test("workloads of every kind share a server, whose own metrics count once", async () => {
   await using server = await startSimulator({ ttftMs: 1, tokenGapMs: 0 });
@@ -164,8 +177,6 @@ Deno.test("each workload fails over by itself, under its own key", async () => {
   await using home = await startSimulator({ adapters: ["big"] });
   await using spare = await startSimulator({ adapters: ["big"] });
   await using proxy = await startProxy(home.url);
-  await using nats = await startNats();
-  await using _agents = await startAgents(nats, [{ region: "eu" }]);
   await using coordinator = await startCoordinator(
     planFor(proxy.url, {
       workloads: [
@@ -173,9 +184,8 @@ Deno.test("each workload fails over by itself, under its own key", async () => {
         { name: "rag", share: 1, server: { api_key: KEYS.rag, model_name: "big" } },
       ],
       load: { stages: [{ rate: 30, duration: 2 }] },
-      fleet: { regions: { eu: { fallback_url: spare.url } } },
+      fleet: { regions: { local: { fallback_url: spare.url } } },
     }),
-    { nats },
   );
   await Promise.race([home.log.arrived(4), coordinator.process.exited]);
   proxy.cut();
