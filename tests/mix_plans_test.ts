@@ -160,6 +160,22 @@ Deno.test("credentials stay with their origin, and out of what is saved", () => 
   assert.deepEqual([keysAt(HOME, HOME), keysAt(HOME, OTHER)], [["k", "k"], [undefined, undefined]]);
 });
 
+Deno.test("a workload's own key displaces an inherited header that would carry another", () => {
+  const plans = plansOf(parse({
+    api: { headers: { Authorization: "Bearer top-1", "x-api-key": "top-2" } },
+    workloads: [
+      { name: "same" },
+      { name: "own", server: { api_key: "own-3" } },
+      { name: "none", server: { api_key: "" } },
+      { name: "named", server: { api_key: "own-4", api_key_header: "X-Api-Key" } },
+    ],
+  }));
+  assert.deepEqual(
+    Object.values(plans).map(({ api }) => Object.keys(api.headers!).join()),
+    ["Authorization,x-api-key", "x-api-key", "x-api-key", "Authorization"],
+  );
+});
+
 Deno.test("a problem is named once, at the line where its value was written", () => {
   const refusal = (lines: string) =>
     refusalOf(`server: {base_url: "${HOME}"}\nload: {stages: [{rate: 1, duration: 1}]}\n${lines}`);

@@ -12,6 +12,7 @@ import { generates } from "./values/apis.ts";
 import { holdsCredential, isCredentialHeader } from "./values/credentials.ts";
 import { at, type Problem, type Problems } from "./values/fields.ts";
 import type { KeyPath } from "./values/marks.ts";
+import { keyHeaders } from "./values/server_url.ts";
 import type { Plan, PlannedWorkload } from "./written_plan.ts";
 
 export interface Workload {
@@ -86,7 +87,14 @@ function planOf(mix: Plan, own: PlannedWorkload): Plan {
       ...own.server?.extra_body,
     },
   };
-  const ownHeaders = Object.keys(own.api?.headers ?? {}).map((name) => name.toLowerCase());
+  // A header would win over the key, and send this workload's requests as another tenant's.
+  const ofOwnKey = own.server?.api_key === undefined ? [] : keyHeaders(
+    { ...server, api_key: "any" },
+    server.base_url ?? "http://localhost",
+    own.api?.type ?? top.api.type,
+  );
+  const ownHeaders = [...Object.entries(own.api?.headers ?? {}), ...ofOwnKey]
+    .map(([name]) => name.toLowerCase());
   const headers = {
     ...entriesBut(
       top.api.headers,
