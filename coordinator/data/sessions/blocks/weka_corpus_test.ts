@@ -116,6 +116,10 @@ Deno.test("traces read alike as JSON Lines, a JSON list, UTF-16 and gzip", async
 
 Deno.test("a malformed trace is named by file and place, or skipped and counted", async () => {
   const good = agentTrace("good");
+  const waves = (count: number, width: number) =>
+    ids(0, count * width - 1).map((at) =>
+      request(10 * Math.floor(at / width), [at], 20, { api_time: 5 })
+    );
   const faults: [unknown, RegExp][] = [
     [{ spans: [] }, /requests is missing, among the keys "spans"/],
     [wekaTrace("t", []), /the session has no call/],
@@ -125,6 +129,8 @@ Deno.test("a malformed trace is named by file and place, or skipped and counted"
       wekaTrace("t", [request(0, [1]), subAgent(1, [request(0, [1.5])])]),
       /requests\[1\]\.requests\[0\]\.hash_ids holds 1.5/,
     ],
+    [wekaTrace("t", waves(1, 1001)), /over 1000 requests .* overlap at t = 0/],
+    [wekaTrace("t", waves(3, 1000)), /wait for each other in over 1000000 pairs/],
     [{ ...good, hash_id_scope: "team" }, /hash_id_scope is "team"/],
     ['{"id": "cut', /not valid JSON/],
   ];
@@ -135,7 +141,7 @@ Deno.test("a malformed trace is named by file and place, or skipped and counted"
     skip_invalid_files: true,
   });
   assert.equal(sessions.length, 2);
-  assert.match(corpus.warnings[0]!.message, /7 malformed traces. The first: .*t.json:2/);
+  assert.match(corpus.warnings[0]!.message, /9 malformed traces. The first: .*t.json:2/);
 });
 
 Deno.test("a filter chooses traces, copies make up the target, and Python is refused", async () => {

@@ -1,8 +1,12 @@
 // Which requests of a Weka trace wait for which, and for how long. Times are in seconds.
+import { BadRecord } from "../../records/source_record.ts";
 import { isAgent, type WekaAgent, type WekaRequest } from "./weka_trace.ts";
 
 /** Some traces round `t` to whole seconds, so a smaller overlap is none. */
 const ROUNDING = 1;
+/** Far above any recorded agent. Each step looks at every open branch, and may wait for them all. */
+const MOST_SIDE_BY_SIDE = 1000;
+const MOST_LINKS = 1_000_000;
 
 export interface WekaCall {
   readonly request: WekaRequest;
@@ -60,6 +64,7 @@ function atTheirStarts(steps: readonly Step[]): Step[] {
 
 class Graph {
   readonly calls: WekaCall[] = [];
+  #links = 0;
 
   constructor(readonly isRelative: boolean, readonly origin: number) {}
 
@@ -82,6 +87,9 @@ class Graph {
       // A request beside the previous one starts from where that one did.
       const awaited = new Set([...follows ? [previous!] : previous?.parents ?? spawners, ...ended]);
       const parents = withoutImplied(awaited);
+      if ((this.#links += parents.length) > MOST_LINKS) {
+        throw new BadRecord(`its requests wait for each other in over ${MOST_LINKS} pairs`);
+      }
       let lastCalls: WekaCall[];
       if (isAgent(step)) lastCalls = this.addAgent(step, this.isRelative ? start : base, parents);
       else {
@@ -98,6 +106,11 @@ class Graph {
       if (lastCalls.length === 0) continue;
       open = open.filter((branch) => !awaited.has(branch.lastCalls[0]!));
       open.push({ end: lastEnd(lastCalls, start), lastCalls });
+      if (open.length > MOST_SIDE_BY_SIDE) {
+        throw new BadRecord(
+          `over ${MOST_SIDE_BY_SIDE} requests or sub-agents of one agent overlap at t = ${step.t}`,
+        );
+      }
     }
     return open.flatMap(({ lastCalls }) => lastCalls);
   }

@@ -43,6 +43,8 @@ export class RowTimes {
   get warnings(): Warning[] {
     const unit = this.#instants.hasGuessed
       ? " The timestamps do not show their unit, and are read as milliseconds."
+      : this.#instants.areDays
+      ? " The timestamps are read as a spreadsheet's days."
       : "";
     const message =
       "Pauses are the gaps between a session's timestamps, so they include the time " +
