@@ -119,6 +119,7 @@ Deno.test("the goodput of a mix leaves out the workloads that have no limits", a
   }
   assert.deepEqual(agents.map(({ goodput }) => goodput), [null, null]);
   assert.deepEqual(Object.values(outcomesOf(report)), ["met", "met", "met"]);
+  assert.equal(stages[0]!.conclusion!.word, "failing", "goodput does not allow chat's failures");
   assert.match(
     renderSummary(report, { columns: 200, color: false }),
     /95% of successes; without chat/,

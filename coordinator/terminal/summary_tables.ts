@@ -156,7 +156,8 @@ function grid(noun: "region" | "workload", report: Concluded, screen: Screen): s
 
 /** Embeddings have no first token, so every workload also shows its whole latency. */
 function workloads(report: Concluded, screen: Screen): string[] {
-  const all = Object.entries((leadingResults(report).step ?? report).workloads ?? {});
+  const { step } = leadingResults(report);
+  const all = Object.entries((step ?? report).workloads ?? {});
   if (all.length === 0 || report.stages.length === 0) return [];
   const [latency, median] = latencyColumns(report);
   const whole: Column = ["Lat. p99", (it) => percentile(it.request_latency, 99)];
@@ -169,7 +170,10 @@ function workloads(report: Concluded, screen: Screen): string[] {
   ];
   const rows = all.slice(0, MAX_REGIONS)
     .map(([name, results]): Row => ({ cells: [fit(name, 16), ...cellsOf(columns, results)] }));
-  const headings = ["Workload", ...columns.map(([heading]) => heading)];
+  const headings = [
+    step ? `At ${formatShape(step.shape)}` : "Workload",
+    ...columns.map(([heading]) => heading),
+  ];
   return [
     ...table(screen, headings, rows, ["TPOT p50", "In tok/s", "Out tok/s", median, "Requests"]),
     ...render(screen, more(all.length, MAX_REGIONS, "workload")),

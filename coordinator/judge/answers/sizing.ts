@@ -45,7 +45,7 @@ export function shownCapacity(report: Concluded): Capacity | string {
       : "no stage was served in full";
   }
   const { index, shape, steady } = stage;
-  if (isFailing(stage) && !boundsErrors(stage.thresholds)) {
+  if (isFailing(stage) && !boundsErrors(stage)) {
     return `over 1% of the requests of stage ${index} failed`;
   }
   if (shape.kind === "trace" || (shape.kind === "rate" && shape.rate !== shape.end_rate)) {

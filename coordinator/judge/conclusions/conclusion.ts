@@ -48,7 +48,7 @@ function failures(report: Report): Reservation | null {
     : ` in ${formatStages(failing)}`;
   const clause = `${outOf(failed, ended, "request")}${where} failed ` +
     `(${formatShare(failed / ended)})`;
-  return boundsErrors(report.thresholds) ? { clause, isAllowed: true } : { clause, word: "errors" };
+  return boundsErrors(report) ? { clause, isAllowed: true } : { clause, word: "errors" };
 }
 
 function thinEvidence({ thresholds }: Report): Reservation | null {

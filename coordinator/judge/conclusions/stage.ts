@@ -16,10 +16,14 @@ export function isFailing({ requests }: Pick<ReportStage, "requests">): boolean 
 }
 
 /** The plan says how many failures are too many. */
-export function boundsErrors(thresholds: readonly ThresholdResult[]): boolean {
+export function boundsErrors(
+  { thresholds, workloads = {} }: Pick<ReportStage, "thresholds" | "workloads">,
+): boolean {
+  // Goodput knows nothing of the failures of a workload without limits.
+  const goodputSeesAll = Object.values(workloads).every((one) => one.good || !one.requests.failed);
   return thresholds.some(({ metric, threshold, every_region, every_workload }) => {
     const named = threshold.match(/\w:(?!\*\s)\S+/g) ?? [];
-    return (metric === "error_rate" || metric === "goodput") &&
+    return (metric === "error_rate" || (metric === "goodput" && goodputSeesAll)) &&
       named.length === [every_region, every_workload].filter(Boolean).length;
   });
 }
@@ -77,7 +81,7 @@ function concludeWhole(stage: ReportStage): StageConclusion {
       "unmeasured",
     );
   }
-  if (isFailing(stage) && !boundsErrors(thresholds)) {
+  if (isFailing(stage) && !boundsErrors(stage)) {
     return doubt("failing", "server", true, `${formatShare(error_rate)} of the requests failed`);
   }
   if (stage.client_limited) {

@@ -169,7 +169,7 @@ function queueGrowing(evidence: Evidence): string | null {
 /** A server that sheds load answers the rest quickly, which satisfies any threshold on latency. */
 function searchErrors({ record: { search }, stages }: Evidence): string | null {
   const found = stepAt(stages, search);
-  if (!found || boundsErrors(found.thresholds) || !isFailing(found)) return null;
+  if (!found || boundsErrors(found) || !isFailing(found)) return null;
   return `${formatShare(found.error_rate)} of the requests failed at the load found, which no ` +
     'threshold forbids. Add one, such as "error_rate < 1%".';
 }
