@@ -80,6 +80,10 @@ function rowOf(report: Report, part: Scope): Record<string, Cell> {
     cache_hit_rate: results.cache_hit_rate ?? null,
     ideal_cache_hit_rate: results.ideal_cache_hit_rate ?? null,
     ...report.stages.some(({ sessions }) => sessions) && sessionCells(results),
+    steady_seconds: results.steady?.seconds ?? null,
+    steady_requests_per_sec: results.steady?.requests_per_sec ?? null,
+    steady_input_tokens_per_sec: results.steady?.input_tokens_per_sec ?? null,
+    steady_output_tokens_per_sec: results.steady?.output_tokens_per_sec ?? null,
   };
 }
 

@@ -23,10 +23,18 @@ interface PageOptions {
 const CHART_MODULES = [
   "../report/numbers.ts",
   "browser/paint.ts",
+  "browser/zoom.ts",
   "browser/axes.ts",
+  "browser/spots.ts",
   "browser/plot.ts",
   "browser/charts.ts",
+  "browser/csv.ts",
+  "browser/save.ts",
+  "browser/tools.ts",
 ].map((path) => new URL(path, import.meta.url));
+
+/** uPlot reads this once, as it loads. Paper and saved pictures need more than a plain screen has. */
+const SHARPEN = "window.devicePixelRatio = Math.max(2, devicePixelRatio);\n";
 
 function read(url: URL | string): string {
   // A browser hashes the text after turning its line breaks into LF.
@@ -54,7 +62,7 @@ export function plainPage(
   } = {},
 ): Page {
   const style = read(import.meta.resolve("uplot/dist/uPlot.min.css")) +
-    read(new URL("style.css", import.meta.url));
+    ["style.css", "print.css"].map((name) => read(new URL(name, import.meta.url))).join("");
   const policy = [
     "default-src 'none'",
     "base-uri 'none'",
@@ -85,7 +93,7 @@ export function viewPage(view: View, { controls, liveScript }: PageOptions = {})
   const body = `${sections.join("\n")}
 <noscript><p class="note">The charts need JavaScript; the tables do not.</p></noscript>
 <script type="application/json" id="drawings">${data}</script>`;
-  const script = read(import.meta.resolve("uplot/dist/uPlot.iife.min.js")) +
+  const script = SHARPEN + read(import.meta.resolve("uplot/dist/uPlot.iife.min.js")) +
     link([...CHART_MODULES, ...liveScript ? [liveScript] : []]);
   return plainPage(title, body, {
     controls,

@@ -1,14 +1,16 @@
 import { stringify } from "yaml";
 import { clip, counted } from "../../shared/text.ts";
+import { answerOf } from "../judge/answers/answer.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
+import { byLoad } from "../judge/conclusions/knee.ts";
 import { formatDuration, formatNumber } from "../report/numbers.ts";
 import { formatFleet, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
-import { capacity } from "./sections/capacity.ts";
+import { answerLines, capacity } from "./sections/capacity.ts";
 import type { Chart, View } from "./elements/chart.ts";
 import { checks } from "./sections/checks.ts";
-import { badge, type Content, heading, type Markup, markup } from "./elements/markup.ts";
+import { badge, type Content, heading, type Markup, markup, tool } from "./elements/markup.ts";
 import { datasetSection } from "./sections/dataset.ts";
 import { mediaSection } from "./sections/media.ts";
 import { adapterSection, regionSection, stagesBy, workloadSection } from "./sections/parts.ts";
@@ -18,13 +20,15 @@ import { cacheSection, sessionSection } from "./sections/sessions.ts";
 import {
   agentTable,
   distributionTable,
-  errorTable,
   eventTable,
   serverLatencyTable,
   serverTable,
   stageTable,
 } from "./sections/tables.ts";
-import { serverCharts, timeAxisOf, timelineCharts } from "./charts/time_charts.ts";
+import { marksOf } from "./charts/marks.ts";
+import { PARETO_TITLE, paretoNote, runPareto } from "./charts/pareto.ts";
+import { errorList, errorTable } from "./sections/errors.ts";
+import { errorCharts, serverCharts, timeAxisOf, timelineCharts } from "./charts/time_charts.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 
 /** What leads a page. */
@@ -37,6 +41,9 @@ export interface Headline {
 
 const MAX_NAME_LENGTH = 120;
 const MAX_PLAN_LINES = 2000;
+const LOADS_NOTE = "A point for each stage, hollow unless its load was shown to hold.";
+const TIMELINE_NOTE = "Bands are stages, and dotted lines are fleet events. " +
+  "Times are elapsed, and by the clock in UTC.";
 
 export function modelOf(
   server: { model: string } | undefined,
@@ -84,13 +91,19 @@ export function chartSection(
   explanation: string,
   charts: readonly Chart[],
 ): Content {
-  if (charts.length === 0) return null;
+  return charts.length === 0 ? null : [heading(title, explanation), chartGrid(charts)];
+}
+
+function chartGrid(charts: readonly Chart[]): Markup {
   const figures = charts.map(({ id, title: name, axis }) =>
-    markup`<figure class="card"><figcaption>${name}</figcaption>
-<div id="chart-${id}" class="plot" role="img" aria-label="Chart: ${name}, by ${axis}"></div></figure>`
+    markup`<figure class="card"><figcaption><span>${name}</span> <span class="tools">${
+      [...axis === "time" ? ["out", "in"] as const : [], ...["png", "csv"] as const]
+        .map((one) => tool(one, `${name}, by ${axis}`))
+    }</span></figcaption>
+<div id="chart-${id}" class="plot" role="group" tabindex="0" aria-label="Chart: ${name}, by ${axis}. The arrow keys read its points."></div></figure>`
   );
   const layout = charts[0]!.axis === "time" ? "wide" : "narrow";
-  return markup`${heading(title, explanation)}<div class="charts ${layout}">${figures}</div>`;
+  return markup`<div class="charts ${layout}">${figures}</div>`;
 }
 
 function setup({ tokenizer, dataset, traces = [], plan, id, version }: Report): Markup {
@@ -115,33 +128,47 @@ function serverNote({ server_metrics: metrics }: Report): string {
 export function viewOf(stored: Report, progress?: Headline): View {
   const report = concluded(stored);
   const live = progress !== undefined;
-  const headline = progress ?? { ...report.conclusion, sentence: report.verdict };
+  const answer = live || report.stages.length === 0 ? null : answerOf(report);
+  const headline = progress ??
+    { ...report.conclusion, sentence: report.verdict, extra: answer && answerLines(answer) };
   const time = timeAxisOf(report);
-  const [throughput, curves] = [throughputCharts(report), percentileCharts(report)];
+  const marks = live ? new Map() : marksOf(report);
+  const throughput = throughputCharts(report, marks);
+  const curves = percentileCharts(report, marks, answer?.stage ?? null);
+  const [pareto, causes] = [runPareto(report, marks), errorCharts(report)];
   const [timeline, server] = [timelineCharts(report), serverCharts(report)];
-  const tails = workloadCharts(report);
+  const tails = workloadCharts(report, marks);
   const begun = report.stages.length > 0;
-  // A heading with its charts is a part of its own, so live tables do not disturb the charts.
   const parts: Record<string, Content> = {
     verdict: banner(headline, factsOf(report, time.end)),
-    capacity: begun && capacity(report, live),
+    capacity: begun && capacity(report, answer),
     checks: begun && checks(report, live),
     throughput: chartSection(
-      "Throughput against latency",
-      "A point for each stage. Where the line turns upward, requests are queueing.",
+      report.search ? "The search's steps" : "Throughput against latency",
+      `${LOADS_NOTE} Where a line turns upward, requests are queueing.`,
       throughput,
     ) ?? (begun && heading("Stages")),
-    stages: begun && stageTable(report, live),
+    stages: begun && stageTable(report, live, marks),
+    errors: [errorList(report), causes.length > 0 && chartGrid(causes), errorTable(report)],
     workloads: workloadSection(report),
     "workload-tails": chartSection(
       "Each workload's p99",
-      "A point for each stage, at the throughput of the whole mix.",
+      "A point for each stage, placed by the whole mix.",
       tails,
     ),
     "stage-workloads": stagesBy(report, "Workload"),
+    pareto: chartSection(
+      PARETO_TITLE,
+      paretoNote(LOADS_NOTE, pareto),
+      pareto,
+    ),
     percentiles: chartSection(
       "Percentiles",
-      "A curve for each stage, as far as its samples reach.",
+      `A curve for ${
+        (curves[0]?.lines.length ?? 0) < byLoad(report.stages).length
+          ? "some of the stages"
+          : "each stage"
+      }, as far as its samples reach.`,
       curves,
     ),
     distributions: curves.length > 0 && distributionTable(report),
@@ -150,7 +177,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     media: mediaSection(report),
     timeline: chartSection(
       "Timeline",
-      "Bands are stages; dotted lines are fleet events. Drag to zoom, double-click to go back.",
+      TIMELINE_NOTE,
       timeline,
     ),
     events: report.events.length > 0 && eventTable(report),
@@ -158,7 +185,6 @@ export function viewOf(stored: Report, progress?: Headline): View {
     "stage-regions": stagesBy(report, "Region"),
     adapters: adapterSection(report),
     replicas: replicaSection(report),
-    errors: report.summary.errors.length > 0 && [heading("Errors"), errorTable(report)],
     exemplars: exemplarSection(report),
     server: chartSection("The server's own metrics", serverNote(report), server),
     "server-stages": report.server_metrics && [serverTable(report), serverLatencyTable(report)],
@@ -172,7 +198,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     parts: Object.fromEntries(
       Object.entries(parts).map(([id, content]) => [id, String(markup`${content}`)]),
     ),
-    charts: [...throughput, ...tails, ...curves, ...timeline, ...server],
+    charts: [...throughput, ...causes, ...pareto, ...tails, ...curves, ...timeline, ...server],
     time,
     final: !live,
   };

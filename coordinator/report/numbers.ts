@@ -35,6 +35,11 @@ export function formatDuration(seconds: number): string {
   return `${Math.floor(whole / 3600)}h ${padded(whole / 60)}m`;
 }
 
+/** "14:05:09", in UTC, for a time in a run that began at `startedAt` epoch milliseconds. */
+export function formatTimeOfDay(startedAt: number, time: number): string {
+  return new Date(startedAt + time * 1000).toJSON()?.slice(11, 19) ?? ABSENT;
+}
+
 export function formatInUnit(value: number | null, unit: ThresholdResult["unit"]): string {
   if (unit === "seconds") return formatSeconds(value);
   return unit === "share" ? formatShare(value) : formatNumber(value);

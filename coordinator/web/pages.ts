@@ -1,3 +1,4 @@
+import { NO_TIME } from "../page/elements/chart.ts";
 import { badge, type Content, heading, markup, table } from "../page/elements/markup.ts";
 import { type Page, plainPage, viewPage } from "../page/page.ts";
 import { banner, formatStart } from "../page/view.ts";
@@ -16,7 +17,13 @@ export function pathOfRun(id: string): string {
 export function runPage(run: ShownRun, hasList: boolean): Page {
   const view = run.view();
   const link = hasList && markup`<a href="/">All runs</a>`;
-  if (view.final) return viewPage(view, { controls: link });
+  if (view.final) {
+    const file = run.report &&
+      markup`<a href="/api${
+        pathOfRun(run.status().id)
+      }/report" download="report.json">report.json</a>`;
+    return viewPage(view, { controls: [file, link] });
+  }
   const controls = markup`<span id="notice" class="note" role="status"></span>${link}
 <form id="mark"><input name="label" aria-label="A label for the timeline" placeholder="scaled to 4"
 maxlength="${MAX_LABEL_LENGTH}" autocomplete="off" required> <button>Mark</button></form>
@@ -40,7 +47,8 @@ export function listPage(runs: readonly RunStatus[], origin: string): Page {
   ], runs);
   const body = markup`<h1>Runs</h1>${runs.length > 0 ? list : markup`<p class="note">None yet.</p>`}
 ${heading("Start one")}<div class="card"><code>curl ${origin}/api/runs ${CURL_FLAGS}</code></div>`;
-  return plainPage("Runs · tokenfleet", String(body));
+  const parts = { runs: String(body) };
+  return viewPage({ title: "Runs · tokenfleet", parts, charts: [], time: NO_TIME, final: true });
 }
 
 export function loginPage(wasWrong: boolean): Page {

@@ -1,5 +1,5 @@
 import { concluded } from "../judge/conclusions/conclusion.ts";
-import type { View } from "../page/elements/chart.ts";
+import { NO_TIME, type View } from "../page/elements/chart.ts";
 import { banner, modelOf, viewOf } from "../page/view.ts";
 import type { Conclusion, Report } from "../report/schema.ts";
 
@@ -59,7 +59,7 @@ export function failedRun(id: string, message: string, exit_code: number): Shown
     headline: null,
   };
   const verdict = String(banner({ word: "no report", tone: "bad", sentence: message }));
-  const drawings = { charts: [], time: { end: 1, stages: [], events: [], labels: [] } };
+  const drawings = { charts: [], time: NO_TIME };
   return {
     ...OVER,
     report: null,

@@ -1,5 +1,5 @@
 import type { Warning } from "../../../shared/warning.ts";
-import type { Chart } from "../../page/elements/chart.ts";
+import { type Chart, NO_TIME } from "../../page/elements/chart.ts";
 import { checkList } from "../../page/sections/checks.ts";
 import {
   badge,
@@ -33,17 +33,18 @@ export function curvesOf({ stages }: Comparison, a: Setup, b: Setup, id: string)
 
 function blockTable({ title, rows }: Block): Content {
   const columns: Column<ChangeRow>[] = [
-    ...[title, "A", "B", "Change"].map((title, at): Column<ChangeRow> => (
-      { title, words: at === 0, cell: ({ cells }) => cells[at] }
+    { title, words: true, cell: ({ cells }) => cells[0] },
+    { title: "Finding", words: true, cell: ({ cells, tone }) => badge(cells[4], tone) },
+    ...["A", "B", "Change"].map((title, at): Column<ChangeRow> => (
+      { title, cell: ({ cells }) => cells[at + 1] }
     )),
     {
       title: "Limit",
       optional: true,
       cell: ({ change: { limit } }) => limit === null ? ABSENT : `${limit}%`,
     },
-    { title: "Finding", words: true, cell: ({ cells, tone }) => badge(cells[4], tone) },
   ];
-  return table(title, columns, rows.filter((row) => !row.isDetail));
+  return table(title, columns, rows.filter((row) => !row.isDetail), { isWhole: true });
 }
 
 function warningList(title: string, warnings: readonly Warning[]): Content {
@@ -53,14 +54,15 @@ function warningList(title: string, warnings: readonly Warning[]): Content {
   );
 }
 
-function section(comparison: Comparison, curves: readonly Chart[]): Content {
+function section(comparison: Comparison, curves: readonly Chart[], isOnly: boolean): Content {
   const { names, repeats, warnings } = comparison;
   const from = repeats.a + repeats.b > 2 ? "the first repeat of each" : "each run";
   return [
-    heading(`${names.b} against ${names.a}`, sidesText(comparison)),
+    heading(isOnly ? "B against A" : `${names.b} against ${names.a}`, sidesText(comparison)),
     warningList("What else differed", warnings),
-    blocksOf(comparison).map(blockTable),
     chartSection("Percentiles", `From ${from}, as far as its samples reach.`, curves),
+    heading("Figures"),
+    blocksOf(comparison).map(blockTable),
   ];
 }
 
@@ -69,13 +71,15 @@ export function comparisonPage(all: Comparisons, curves: readonly (readonly Char
   const { word, tone, sentence } = outcomeOf(all);
   const parts: Content[] = [
     [banner({ word: word ?? "COMPARED", tone, sentence }), warningList("Warnings", all.warnings)],
-    ...all.comparisons.map((comparison, at) => section(comparison, curves[at]!)),
+    ...all.comparisons.map((comparison, at) =>
+      section(comparison, curves[at]!, curves.length === 1)
+    ),
   ];
   return viewPage({
     title: [word, "Comparison", "tokenfleet"].filter(Boolean).join(" · "),
     parts: Object.fromEntries(parts.map((part, at) => [`part-${at}`, String(markup`${part}`)])),
     charts: curves.flat(),
-    time: { end: 0, stages: [], events: [], labels: [] },
+    time: NO_TIME,
     final: true,
   }).html;
 }

@@ -1,12 +1,21 @@
 import { EXIT } from "../../../shared/errors.ts";
-import { badge, type Content, heading, markup, table } from "../../page/elements/markup.ts";
-import { plainPage } from "../../page/page.ts";
+import { PARETO_TITLE, paretoNote } from "../../page/charts/pareto.ts";
+import { NO_TIME } from "../../page/elements/chart.ts";
+import {
+  badge,
+  type Content,
+  fileLinks,
+  heading,
+  markup,
+  table,
+} from "../../page/elements/markup.ts";
+import { viewPage } from "../../page/page.ts";
 import { figure, words } from "../../page/sections/tables.ts";
-import { banner, formatStart } from "../../page/view.ts";
+import { banner, chartSection, formatStart } from "../../page/view.ts";
 import { ABSENT, formatDuration, formatNumber } from "../../report/numbers.ts";
 import { formatValue } from "../plan/naming.ts";
 import type { Experiment, ExperimentCell, ExperimentRun } from "../schema.ts";
-import { paretoSection } from "./pareto.ts";
+import { experimentPareto } from "./pareto.ts";
 import { capacityTable, figuresTable, type TextTable } from "./tables.ts";
 import {
   answersOf,
@@ -17,12 +26,8 @@ import {
   warningsOf,
 } from "./words.ts";
 
-/** What `table` shows at the most, so a longer list is cut into several. */
-const ROWS_A_TABLE = 1000;
-
-function inTables<Row>(rows: readonly Row[], show: (part: Row[]) => Content): Content {
-  return [...Map.groupBy(rows, (_, at) => Math.floor(at / ROWS_A_TABLE)).values()].map(show);
-}
+const PARETO_NOTE = "A point for each load of each cell, with its intervals, hollow if the load " +
+  "did not hold in every run. Each workload is ranked by itself.";
 
 function textTable({ title, headings, rows, notes }: TextTable, lead: string | null): Content {
   const columns = headings.map((name, at) => ({
@@ -32,7 +37,7 @@ function textTable({ title, headings, rows, notes }: TextTable, lead: string | n
   }));
   return [
     heading(title, [lead ?? [], notes].flat().join(" ")),
-    inTables(rows, (part) => table(title, columns, part)),
+    table(title, columns, rows, { isWhole: true }),
   ];
 }
 
@@ -65,7 +70,7 @@ function runTable({ runs, cells, file_prefix = "" }: Experiment): Content {
   return runs.length > 0 &&
     [
       heading("Runs", "In the order in which they ran."),
-      inTables(runs, (part) => table("Runs", columns, part)),
+      table("Runs", columns, runs, { isWhole: true }),
     ];
 }
 
@@ -84,24 +89,28 @@ function variantTable({ cells }: Experiment): Content {
 export function experimentPage(experiment: Experiment): string {
   const { label, started_at } = experiment;
   const headline = headlineOf(experiment);
-  const answers = answersOf(experiment).map((answer) => markup`<li><b>${answer}</b></li>`);
+  const answers = answersOf(experiment).map((answer) => markup`<p class="answer">${answer}</p>`);
   const capacities = capacityTable(experiment);
+  const charts = experimentPareto(experiment);
   const body = markup`${[
-    banner({ ...headline, extra: markup`<ul class="checks">${answers}</ul>` }, [
+    banner({ ...headline, extra: answers }, [
       label && markup`<b>${label}</b>`,
       formatStart(started_at),
       intervalNote(experiment),
-      markup`<a href="summary.csv">summary.csv</a>`,
-      markup`<a href="experiment.json">experiment.json</a>`,
     ]),
     list("Problems", troublesOf(experiment)),
     capacities && textTable(capacities, sizingNote(experiment)),
     textTable(figuresTable(experiment), capacities ? null : sizingNote(experiment)),
-    paretoSection(experiment),
+    chartSection(PARETO_TITLE, paretoNote(PARETO_NOTE, charts), charts),
     list("Warnings", warningsOf(experiment)),
     variantTable(experiment),
     runTable(experiment),
   ]}`;
-  return plainPage([headline.word, label ?? "experiment", "tokenfleet"].join(" · "), String(body))
-    .html;
+  return viewPage({
+    title: [headline.word, label ?? "experiment", "tokenfleet"].join(" · "),
+    parts: { experiment: String(body) },
+    charts,
+    time: NO_TIME,
+    final: true,
+  }, { controls: fileLinks(["summary.csv", "summary.md", "experiment.json"]) }).html;
 }

@@ -1,8 +1,9 @@
 /// <reference lib="dom" />
 import type uPlot from "uplot";
-import { formatInUnit, formatNumber } from "../../report/numbers.ts";
-import type { Chart } from "../elements/chart.ts";
+import { formatInUnit, formatNumber, formatTimeOfDay } from "../../report/numbers.ts";
+import type { Chart, TimeAxis } from "../elements/chart.ts";
 import { FONT, themeColor } from "./paint.ts";
+import { shownStretch } from "./zoom.ts";
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800]
   .concat([1, 2, 3, 6, 12, 24, 48, 168, 720].map((hours) => hours * 3600));
@@ -34,14 +35,18 @@ function axisStyle(): uPlot.Axis {
   };
 }
 
-export function xAxis({ axis }: Chart): uPlot.Axis {
+export function xAxis({ axis, xTitle }: Chart, { startedAt }: TimeAxis): uPlot.Axis {
+  const tickOf = (time: number): string =>
+    formatClock(time) + (startedAt === null ? "" : `\n${formatTimeOfDay(startedAt, time)}`);
   const own: Record<Chart["axis"], uPlot.Axis> = {
-    time: { incrs: TIME_STEPS, space: 70, values: (_plot, ticks) => ticks.map(formatClock) },
-    throughput: {
-      label: "successful requests a second",
-      labelSize: 16,
-      values: (_plot, ticks) => ticks.map(formatNumber),
+    time: {
+      incrs: TIME_STEPS,
+      space: 70,
+      size: 40,
+      lineGap: 1.3,
+      values: (_plot, ticks) => ticks.map(tickOf),
     },
+    load: { label: xTitle, labelSize: 16, values: (_plot, ticks) => ticks.map(formatNumber) },
     percentile: {
       splits: (_plot, _axis, _min, max) => [...PERCENTILE_TICKS.keys()].filter((x) => x <= max),
       values: (_plot, ticks) => ticks.map((tick) => PERCENTILE_TICKS.get(tick) ?? ""),
@@ -66,6 +71,7 @@ export function yAxis(chart: Chart): uPlot.Axis {
   };
   return {
     ...axisStyle(),
+    ...chart.yTitle && { label: chart.yTitle, labelSize: 18 },
     size: chart.axis === "time" ? 70 : 58,
     values: (_plot, ticks) => ticks.map((tick) => tick ? formatInUnit(tick, chart.unit) : "0"),
     ...isLogarithmic(chart) && logarithmic,
@@ -81,8 +87,8 @@ export function yRange(chart: Chart, min: number | null, max: number | null): uP
 }
 
 export function xRange({ axis, x, lines }: Chart, end: number): [number, number] {
-  if (axis === "time") return [0, end];
-  if (axis === "throughput") return [0, (x.at(-1) || 1) * 1.1];
+  if (axis === "time") return shownStretch(end);
+  if (axis === "load") return [0, (x.at(-1) || 1) * 1.1];
   const reach = x.findLast((_, at) => lines.some(({ values }) => values[at] !== null));
   return [0, Math.max(1, reach ?? 0) * 1.02];
 }

@@ -1,10 +1,13 @@
 /// <reference lib="dom" />
 import type { Drawings } from "../elements/chart.ts";
-import { darkScheme } from "./paint.ts";
 import { layoutOf, Plot } from "./plot.ts";
 
 const plots = new Map<string, Plot>();
 let shown: Drawings = JSON.parse(document.getElementById("drawings")!.textContent!);
+
+export function shownDrawings(): Drawings {
+  return shown;
+}
 
 /** Draws each chart in its place on the page, reusing those already there. */
 export function drawCharts(drawings: Drawings, afresh: boolean = false): void {
@@ -22,5 +25,19 @@ export function drawCharts(drawings: Drawings, afresh: boolean = false): void {
   }
 }
 
+/** A canvas keeps the screen's colours and width, so the charts are drawn again for paper. */
+function layOutFor(isPaper: boolean): void {
+  if (document.documentElement.classList.contains("paper") === isPaper) return;
+  document.documentElement.classList.toggle("paper", isPaper);
+  document.querySelectorAll("details").forEach((details) => details.open = isPaper);
+  drawCharts(shown, true);
+}
+
+const printing = matchMedia("print");
+layOutFor(printing.matches);
 drawCharts(shown);
-darkScheme.addEventListener("change", () => drawCharts(shown, true));
+printing.addEventListener("change", ({ matches }) => layOutFor(matches));
+addEventListener("beforeprint", () => layOutFor(true));
+addEventListener("afterprint", () => layOutFor(printing.matches));
+matchMedia("(prefers-color-scheme: dark)")
+  .addEventListener("change", () => drawCharts(shown, true));

@@ -5,11 +5,9 @@ import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 // What is drawn on a chart besides its lines.
 
 export const FONT = "system-ui, sans-serif";
-const LABEL_PIXELS = 11;
+export const LABEL_PIXELS = 11;
 /** Labels closer than this would overlap. */
 const LABEL_ROOM = 14;
-
-export const darkScheme: MediaQueryList = matchMedia("(prefers-color-scheme: dark)");
 
 export function themeColor(name: string): string {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -17,11 +15,15 @@ export function themeColor(name: string): string {
 
 export function colorOf({ color }: Line): string {
   if (typeof color === "string") return themeColor(color);
-  return `oklch(${darkScheme.matches ? 0.75 : 0.58} 0.15 ${260 - 235 * color})`;
+  return `oklch(${themeColor("ramp-lightness")} 0.15 ${260 - 235 * color})`;
 }
 
 /** Runs `paint` with the pen set for thin marks and small labels. */
-function withPen(plot: uPlot, color: string, paint: (pen: CanvasRenderingContext2D) => void): void {
+export function withPen<Result>(
+  plot: uPlot,
+  color: string,
+  paint: (pen: CanvasRenderingContext2D) => Result,
+): Result {
   const pen = plot.ctx;
   pen.save();
   pen.fillStyle = pen.strokeStyle = themeColor(color);
@@ -30,20 +32,24 @@ function withPen(plot: uPlot, color: string, paint: (pen: CanvasRenderingContext
   pen.textAlign = "center";
   pen.textBaseline = "bottom";
   pen.setLineDash([]);
-  paint(pen);
+  const result = paint(pen);
   pen.restore();
+  return result;
 }
 
 export function paintStages(plot: uPlot, { stages }: TimeAxis): void {
   const { left, top, width, height } = plot.bbox;
   const place = (time: number): number =>
     Math.min(left + width, Math.max(left, plot.valToPos(time, "x", true)));
-  for (const { index, start, end } of stages) {
+  for (const { index, load, start, end } of stages) {
     const [from, to] = [place(start), place(end)];
     if (to === from) continue;
     if (index % 2 === 1) withPen(plot, "band", (pen) => pen.fillRect(from, top, to - from, height));
-    if (to - from < LABEL_ROOM * uPlot.pxRatio) continue;
-    withPen(plot, "muted", (pen) => pen.fillText(String(index), (from + to) / 2, top - 2));
+    withPen(plot, "muted", (pen) => {
+      const text = [`${index}: ${load}`, load, String(index)]
+        .find((one) => pen.measureText(`${one} `).width < to - from);
+      pen.fillText(text ?? "", (from + to) / 2, top - 2);
+    });
   }
 }
 
@@ -76,39 +82,18 @@ export function paintEvents(plot: uPlot, { events, labels }: TimeAxis): void {
   });
 }
 
-export function paintLimit(plot: uPlot, { limit }: Chart): void {
-  if (limit === undefined) return;
+/** Returns the room that its label took. */
+export function paintLimit(plot: uPlot, { limit }: Chart): [number, number, number, number][] {
+  if (limit === undefined) return [];
   const { left, top, width, height } = plot.bbox;
   const y = plot.valToPos(limit.value, "y", true);
-  if (!(y >= top && y <= top + height)) return;
-  withPen(plot, "bad", (pen) => {
+  if (!(y >= top && y <= top + height)) return [];
+  return withPen(plot, "bad", (pen) => {
+    const [x, room] = [left + 4 * uPlot.pxRatio, LABEL_ROOM * uPlot.pxRatio];
     pen.textAlign = "left";
-    pen.fillText(limit.label, left + 4 * uPlot.pxRatio, y - 2 * uPlot.pxRatio);
+    pen.fillText(limit.label, x, y - 2 * uPlot.pxRatio);
     pen.setLineDash([5 * uPlot.pxRatio, 4 * uPlot.pxRatio]);
-    pen.beginPath();
-    pen.moveTo(left, y);
-    pen.lineTo(left + width, y);
-    pen.stroke();
-  });
-}
-
-/** The canvas positions of a line's points, in the order of their stages. */
-export function stagePoints(plot: uPlot, chart: Chart, line: Line): [number, number, number][] {
-  return (chart.stages ?? []).flatMap((stage, at): [number, number, number][] => {
-    const value = line.values[at] ?? null;
-    if (value === null) return [];
-    return [[stage, plot.valToPos(chart.x[at]!, "x", true), plot.valToPos(value, "y", true)]];
-  }).sort(([a], [b]) => a - b);
-}
-
-export function paintStageNumbers(plot: uPlot, chart: Chart): void {
-  const taken: [number, number][] = [];
-  const step = 6 * uPlot.pxRatio;
-  withPen(plot, "muted", (pen) => {
-    for (const [stage, x, y] of stagePoints(plot, chart, chart.lines.at(-1)!)) {
-      if (taken.some(([a, b]) => Math.hypot(a - x, b - y) < LABEL_ROOM * uPlot.pxRatio)) continue;
-      taken.push([x, y]);
-      pen.fillText(String(stage), x - step, y - step);
-    }
+    pen.stroke(new Path2D(`M${left} ${y}h${width}`));
+    return [[x, y - room, pen.measureText(limit.label).width, room]];
   });
 }

@@ -1,11 +1,16 @@
+import { sumOf } from "../../../shared/collections.ts";
 import { clip, printable } from "../../../shared/text.ts";
+import { errorCauses } from "../../judge/answers/errors.ts";
+import { formatShape } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
 import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 import { splitPanels } from "./split_panels.ts";
+import { styleOf } from "./stage_charts.ts";
 import { type Reading, timeCharts } from "./time_series.ts";
 
 const LABELLED_EVENTS = ["mark", "failover", "failback"];
 const MAX_LABEL_LENGTH = 30;
+const MAX_CAUSES = 9;
 
 /** A key of the points, and with "/s" its count over their length. */
 function line<Point extends { seconds: number }>(
@@ -55,6 +60,27 @@ export function timelineCharts(report: Report): Chart[] {
   );
 }
 
+/** None for a report that was stored before its timeline told the causes apart. */
+export function errorCharts(report: Report): Chart[] {
+  type Point = Report["timeline"][number];
+  if (!report.timeline.some(({ errors }) => errors)) return [];
+  const causes = errorCauses(report).slice(0, MAX_CAUSES + 1).map(({ label }) => label);
+  const named = causes.slice(0, MAX_CAUSES);
+  const readings = named.map((label, at): Reading<Point> => (
+    { ...styleOf(label, at), of: ({ errors, seconds }) => (errors?.[label] ?? 0) / seconds }
+  ));
+  const others: Reading<Point> = {
+    label: "other causes",
+    color: "muted",
+    of: ({ failed, errors, seconds }) =>
+      (failed - sumOf(named, (label) => errors?.[label] ?? 0)) / seconds,
+  };
+  const title = `Failures a second${named.length === 1 ? `: ${readings[0]!.label}` : ", by cause"}`;
+  return timeCharts(report.timeline, [
+    ["causes", title, "number", causes.length > MAX_CAUSES ? [...readings, others] : readings],
+  ]);
+}
+
 export function serverCharts({ server_metrics }: Report): Chart[] {
   return timeCharts(server_metrics?.timeline ?? [], [
     ["server-queue", "Requests in the server", "number", [
@@ -71,7 +97,7 @@ export function serverCharts({ server_metrics }: Report): Chart[] {
   ]);
 }
 
-export function timeAxisOf({ timeline, stages, events }: Report): TimeAxis {
+export function timeAxisOf({ timeline, stages, events, started_at }: Report): TimeAxis {
   const point = timeline.at(-1);
   const end = Math.max(
     1,
@@ -80,9 +106,11 @@ export function timeAxisOf({ timeline, stages, events }: Report): TimeAxis {
   );
   return {
     end,
+    startedAt: started_at === null ? null : Date.parse(started_at),
     stages: stages.map((one, at) => (
       {
         index: one.index,
+        load: one.warmup ? "warm-up" : formatShape(one.shape),
         start: one.start,
         end: Math.min(one.end ?? end, stages[at + 1]?.start ?? end),
       }

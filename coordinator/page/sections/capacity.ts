@@ -1,23 +1,25 @@
-import { answerOf } from "../../judge/answers/answer.ts";
+import type { Answer } from "../../judge/answers/answer.ts";
+import { capacityOf } from "../../judge/conclusions/capacity.ts";
 import type { Concluded } from "../../judge/conclusions/conclusion.ts";
 import { goodputText } from "../../judge/conclusions/findings.ts";
-import { formatNumber, formatShare } from "../../report/numbers.ts";
+import { formatNumber, formatShape, formatShare } from "../../report/numbers.ts";
 import { ratesOf, type Statistics } from "../../report/results_schema.ts";
-import type { Cost } from "../../report/schema.ts";
-import { type Content, type Markup, markup } from "../elements/markup.ts";
-import { percentile } from "./tables.ts";
+import type { Cost, ReportStage } from "../../report/schema.ts";
+import { badge, type Content, heading, type Markup, markup } from "../elements/markup.ts";
+import { inputRateOf, percentile } from "./tables.ts";
 
-const SO_FAR = { stage: null, title: "So far", detail: "" };
-
-function tilesOf(results: Statistics & { cost: Cost }): [label: string, value: Content][] {
-  const { ttft, tpot, request_latency, good, cost } = results;
+function tilesOf(
+  results: Statistics & { cost: Cost } & Pick<ReportStage, "tokens_per_sec_per_gpu">,
+): [label: string, value: Content][] {
+  const { ttft, tpot, request_latency, good, cost, tokens_per_sec_per_gpu: perGpu } = results;
   const rates = ratesOf(results);
   const pools = results.tokens.output === null;
   const all: Record<string, Content> = {
     "Requests/s": formatNumber(rates.requests_per_sec),
-    "Inputs/s": pools ? formatNumber(results.inputs_per_sec) : null,
+    "Inputs/s": pools ? formatNumber(inputRateOf(results)) : null,
     "Input tokens/s": pools ? formatNumber(rates.input_tokens_per_sec) : null,
     "Output tokens/s": pools ? null : formatNumber(rates.output_tokens_per_sec),
+    "Tokens/s per GPU": perGpu ? formatNumber(perGpu) : null,
     "TTFT p99": ttft && percentile(ttft, 99),
     "TPOT p50": tpot && percentile(tpot, 50),
     "Latency p99": percentile(request_latency, 99),
@@ -29,14 +31,31 @@ function tilesOf(results: Statistics & { cost: Cost }): [label: string, value: C
   return Object.entries(all).flatMap(([label, value]) => value === null ? [] : [[label, value]]);
 }
 
-/** What the deployment can take. */
-export function capacity(report: Concluded, live: boolean): Markup {
-  const { stage, title, detail } = live ? SO_FAR : report.conclusion.capacity;
-  const best = report.stages.find(({ index }) => index === stage);
-  const scope = !best && " These figures are over all stages but warm-ups.";
-  const tiles = tilesOf(best ?? report.summary).map(([label, value]) =>
+/** The lines under the verdict. */
+export function answerLines({ headline, sizing, sweep, notRun }: Answer): Markup {
+  const details = Object.entries({ "Sizing": sizing, "Sweep": sweep, "Not run": notRun })
+    .map(([label, text]) => text && markup`<p class="detail">${badge(label, "plain")}${text}</p>`);
+  return markup`<p class="answer">${headline}</p>${details}`;
+}
+
+function titleOf(report: Concluded, best: ReportStage | undefined): string {
+  if (best === undefined) return "Over all stages but warm-ups";
+  const { stage, title } = capacityOf(report);
+  return stage === best.index
+    ? title
+    : `Saturated: stage ${best.index} (${formatShape(best.shape)})`;
+}
+
+/** The figures of the stage that the answer rests on. A run that is still going has no answer. */
+export function capacity(report: Concluded, answer: Answer | null): Markup {
+  const best = report.stages.find(({ index }) => index === answer?.stage);
+  const results = best ?? report.summary;
+  const tiles = tilesOf(results).map(([label, value]) =>
     markup`<div class="card"><dt>${label}</dt><dd>${value}</dd></div>`
   );
-  const sweep = report.sweep && ` ${answerOf(report).sweep}`;
-  return markup`<h2>${title}</h2><p class="note">${detail}${sweep}${scope}</p><dl class="tiles">${tiles}</dl>`;
+  const rates = results.steady
+    ? "Rates are steady: they leave out the fill and the drain."
+    : "Rates include the fill and the drain.";
+  const title = answer ? titleOf(report, best) : "So far, over all stages but warm-ups";
+  return markup`${heading(title, rates)}<dl class="tiles">${tiles}</dl>`;
 }

@@ -35,6 +35,8 @@ export function replicaSection({ replicas = {}, slow_replicas = [], plan }: Repo
     ...RESULTS.map((column): Column<Replica> => ({
       ...column,
       cell: (row) => hasStatistics(row) ? column.cell(row) : ABSENT,
+      note: (all) =>
+        column.note?.((all as readonly ReplicaResults[]).filter(hasStatistics)) ?? null,
     })),
   ];
   const slowFirst = rows.toSorted((a, b) => Number(isSlow(b)) - Number(isSlow(a)));

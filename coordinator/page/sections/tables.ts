@@ -9,6 +9,7 @@ import {
 } from "../../judge/conclusions/conclusion.ts";
 import { goodputText } from "../../judge/conclusions/findings.ts";
 import { samplesFor, tooFew } from "../../judge/conclusions/ruling.ts";
+import { byLoad } from "../../judge/conclusions/knee.ts";
 import { missOf } from "../../judge/conclusions/stage.ts";
 import { isCacheNotable } from "../../report/cache.ts";
 import {
@@ -18,11 +19,13 @@ import {
   formatSeconds,
   formatShape,
   formatShare,
+  formatTimeOfDay,
 } from "../../report/numbers.ts";
 import { formatService, successions } from "../../report/roster.ts";
-import type { DistributionSummary, Statistics } from "../../report/results_schema.ts";
+import { type DistributionSummary, ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Report, ReportAgent } from "../../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../../report/server_latencies.ts";
+import type { Marks } from "../charts/marks.ts";
 import {
   badge,
   type Column,
@@ -32,10 +35,10 @@ import {
   table,
 } from "../elements/markup.ts";
 
-const MAX_MESSAGES = 3;
 const MAX_MESSAGE_LENGTH = 500;
 /** Agents report every second. */
 const QUIET_SECONDS = 3;
+const THIN_NOTE = "A grey, dotted figure rests on too few samples.";
 
 export function figure<Row>(
   title: string,
@@ -61,7 +64,61 @@ function marked(text: string, samples: number, percent: number): Content {
 }
 
 function tail(title: string, metric: "ttft" | "request_latency"): Column<Statistics> {
-  return { title, optional: true, cell: (row) => percentile(row[metric], 99) };
+  return {
+    title,
+    optional: true,
+    cell: (row) => percentile(row[metric], 99),
+    note: (rows) =>
+      rows.some((row) => (row[metric]?.count ?? Infinity) < samplesFor(99)) ? THIN_NOTE : null,
+  };
+}
+
+/** Steady where the row has such a figure, and starred where it was too short for one. */
+function rate(
+  title: string,
+  name: keyof ReturnType<typeof ratesOf> & `${string}_sec`,
+): Column<Statistics> {
+  return {
+    title,
+    optional: true,
+    cell(row: Statistics): string {
+      const value = name === "input_tokens_per_sec" && !row.inputs ? null : ratesOf(row)[name];
+      return formatNumber(value) + (value && row.steady === null ? "*" : "");
+    },
+  };
+}
+
+function rateNote(rows: readonly Statistics[]): string {
+  const isStarred = rows.some((row) => row.steady === null && row.requests_per_sec);
+  if (!rows.some(({ steady }) => steady)) {
+    return `${isStarred ? "* " : ""}Rates include the fill and the drain.`;
+  }
+  return "Rates are steady: they leave out the fill and the drain." +
+    (isStarred ? " * includes them, for want of a steady stretch." : "");
+}
+
+/** The time of day at a time of the run. */
+export function clock<Row>(
+  title: string,
+  { started_at }: Report,
+  read: (row: Row) => number | undefined,
+): Column<Row> {
+  return figure(
+    `${title}, UTC`,
+    (time) =>
+      started_at && typeof time === "number"
+        ? formatTimeOfDay(Date.parse(started_at), time)
+        : ABSENT,
+    read,
+  );
+}
+
+/** At the steady rate of requests, where there is one, so that the two agree. */
+export function inputRateOf(
+  { inputs_per_sec, requests_per_sec, steady }: Statistics,
+): number | null {
+  if (!inputs_per_sec || !requests_per_sec || !steady) return inputs_per_sec ?? null;
+  return inputs_per_sec * steady.requests_per_sec / requests_per_sec;
 }
 
 export const RESULTS: readonly Column<Statistics>[] = [
@@ -69,10 +126,10 @@ export const RESULTS: readonly Column<Statistics>[] = [
   figure("Abandoned", formatNumber, (row) => row.requests.abandoned),
   figure("Failed over", formatNumber, (row) => row.failed_over || null),
   figure("Errors", formatShare, (row) => row.error_rate),
-  figure("Req/s", formatNumber, (row) => row.requests_per_sec),
-  figure("Inputs/s", formatNumber, (row) => row.inputs_per_sec),
-  figure("In tok/s", formatNumber, (row) => row.inputs ? row.input_tokens_per_sec : null),
-  figure("Out tok/s", formatNumber, (row) => row.output_tokens_per_sec),
+  { ...rate("Req/s", "requests_per_sec"), note: rateNote },
+  figure("Inputs/s", formatNumber, inputRateOf),
+  rate("In tok/s", "input_tokens_per_sec"),
+  rate("Out tok/s", "output_tokens_per_sec"),
   figure("TTFT p50", formatSeconds, (row) => row.ttft?.p50),
   tail("TTFT p99", "ttft"),
   figure("TPOT p50", formatSeconds, (row) => row.tpot?.p50),
@@ -83,37 +140,44 @@ export const RESULTS: readonly Column<Statistics>[] = [
   { title: "Goodput", optional: true, cell: goodputText },
 ];
 
-function remarks(stage: ConcludedStage, live: boolean): Content {
+function remarks(stage: ConcludedStage, live: boolean, mark: string | undefined): Content {
   if (live && stage.end === null) return badge(stage.warmup ? "warming up" : "running", "plain");
   const { word, tone, reason } = stage.conclusion;
   if (stage.warmup) return badge(word, tone);
   const { lost, unsent } = stage.requests;
   const cancelled = cancelledUnasked(stage.requests);
   return [
-    reason === null
-      ? badge(word, tone)
-      : markup`<span title="${reason}">${badge(word, tone)}</span>`,
+    badge(word, tone),
+    mark !== undefined && markup`<span class="badge mark">${mark}</span> `,
     stage.client_limited && word !== "client-limited" && badge("client-limited", "doubtful"),
     ...Object.entries({ lost, unsent, cancelled })
       .map(([fate, count]) => count > 0 && badge(`${formatNumber(count)} ${fate}`, "plain")),
     ...stage.thresholds.filter(({ outcome }) => outcome === "missed")
       .map((miss) => markup`<p class="note">${missOf(miss)}</p>`),
+    word !== "missed" && reason !== null && markup`<p class="note">${reason}</p>`,
   ];
 }
 
-export function stageTable({ stages }: Concluded, live: boolean): Markup {
-  return table<ConcludedStage>("Stages", [
-    words("Stage", ({ index, shape }) => `${index}: ${formatShape(shape)}`),
-    words("Result", (stage) => remarks(stage, live)),
-    figure("Sent/s", formatNumber, (stage) => stage.sent_rate),
-    ...RESULTS,
-    figure("Cost/M out", formatNumber, (stage) => stage.cost?.per_million_output_tokens),
-    figure(
-      "Cost/M in",
-      formatNumber,
-      ({ cost, tokens }) => tokens.output === null ? cost?.per_million_input_tokens : null,
-    ),
-  ], stages);
+/** A finished search's steps are sorted by their load. */
+export function stageTable({ stages, search }: Concluded, live: boolean, marks: Marks): Markup {
+  const steps = search && !live ? byLoad(stages) as ConcludedStage[] : [];
+  return table<ConcludedStage>(
+    "Stages",
+    [
+      words("Stage", ({ index, shape }) => `${index}: ${formatShape(shape)}`),
+      words("Result", (stage) => remarks(stage, live, marks.get(stage.index))),
+      figure("Sent/s", formatNumber, (stage) => stage.sent_rate),
+      ...RESULTS,
+      figure("Cost/M out", formatNumber, (stage) => stage.cost?.per_million_output_tokens),
+      figure(
+        "Cost/M in",
+        formatNumber,
+        ({ cost, tokens }) => tokens.output === null ? cost?.per_million_input_tokens : null,
+      ),
+    ],
+    [...stages.filter((stage) => !steps.includes(stage)), ...steps],
+    { isWhole: true },
+  );
 }
 
 export function distributionTable(report: Concluded): Markup {
@@ -136,27 +200,13 @@ export function distributionTable(report: Concluded): Markup {
   ], TITLED.filter((metric) => summary.tokens.output !== null || !needsOutput(metric)));
 }
 
-export function eventTable({ events }: Report): Markup {
+export function eventTable(report: Report): Markup {
   return table<Report["events"][number]>("Fleet events", [
     words("Time", ({ time }) => time < 0 ? "before" : formatDuration(time)),
+    { ...clock<Report["events"][number]>("Clock", report, ({ time }) => time), words: true },
     words("Event", ({ type }) => badge(type.replaceAll("_", " "), "plain")),
     words("What happened", ({ message }) => clip(message, MAX_MESSAGE_LENGTH)),
-  ], events);
-}
-
-export function errorTable({ summary: { errors, requests } }: Report): Markup {
-  return table<Statistics["errors"][number]>("Errors by cause", [
-    words("Cause", ({ label }) => label),
-    figure("Requests", formatNumber, ({ count }) => count),
-    figure("Of planned", formatShare, ({ count }) => count / requests.planned),
-    words(
-      "Commonest messages",
-      ({ messages }) =>
-        messages.slice(0, MAX_MESSAGES).map(({ message, count }) =>
-          markup`<p>${formatNumber(count)} × <code>${clip(message, MAX_MESSAGE_LENGTH)}</code></p>`
-        ),
-    ),
-  ], errors);
+  ], report.events);
 }
 
 export function serverTable({ server_metrics }: Report): Markup {

@@ -8,19 +8,32 @@ const notice = document.getElementById("notice")!;
 const runPath = stopButton.dataset.run!;
 let shownParts: View["parts"] = {};
 
-/** A table is swapped inside its frame, which keeps the reader's focus and scrolling. */
-function replacePart(holder: HTMLElement, html: string): void {
-  const draft = Object.assign(document.createElement("div"), { innerHTML: html });
-  const [frame, fresh] = [holder, draft].map((root) => root.querySelector(".scroll"));
-  if (frame && fresh) frame.replaceChildren(...Array.from(fresh.children));
-  else holder.replaceChildren(...Array.from(draft.childNodes));
+/** Changes only what differs, which keeps the reader's focus and scrolling, and the charts. */
+function patch(holder: Element, fresh: Element): void {
+  const [olds, news] = [Array.from(holder.childNodes), Array.from(fresh.childNodes)];
+  news.forEach((node, at) => {
+    const old = olds[at];
+    if (old === undefined) holder.append(node);
+    else if (!isSameFrame(old, node)) old.replaceWith(node);
+    else if (!(old as Element).matches(".plot")) patch(old as Element, node as Element);
+  });
+  olds.slice(news.length).forEach((old) => old.remove());
+}
+
+/** Elements that differ at most in what they hold. */
+function isSameFrame(old: Node, fresh: Node): boolean {
+  if (!(old instanceof Element) || old instanceof HTMLTemplateElement) return false;
+  const frame = old.cloneNode() as Element;
+  frame.removeAttribute("open");
+  return frame.isEqualNode(fresh.cloneNode());
 }
 
 function show({ data }: MessageEvent<string>): void {
   const view: View = JSON.parse(data);
   for (const holder of Array.from(document.querySelectorAll<HTMLElement>("main > div"))) {
     const html = view.parts[holder.id] ?? "";
-    if (html !== shownParts[holder.id]) replacePart(holder, html);
+    if (html === shownParts[holder.id]) continue;
+    patch(holder, Object.assign(document.createElement("div"), { innerHTML: html }));
   }
   shownParts = view.parts;
   document.title = view.title;
