@@ -4,6 +4,8 @@ import { paretoPoints } from "../coordinator/judge/answers/pareto.ts";
 import { sizingOf } from "../coordinator/judge/answers/sizing.ts";
 import type { Concluded } from "../coordinator/judge/conclusions/conclusion.ts";
 import { buildReport } from "../coordinator/judge/build_report.ts";
+import { summaryCsv } from "../coordinator/formats/summary_csv.ts";
+import { viewOf } from "../coordinator/page/view.ts";
 import { type Report, reportSchema } from "../coordinator/report/schema.ts";
 import type { Ending } from "../coordinator/results/record.ts";
 import { runLoad } from "../coordinator/run/stages/load_program.ts";
@@ -25,7 +27,7 @@ import {
   rate,
   type VirtualFleetOptions,
 } from "./support/stand_ins/virtual_fleet.ts";
-import { assertViewsAgree } from "./support/views.ts";
+import { assertViewsAgree, rowsOf, textOf } from "./support/views.ts";
 
 // Real agents on virtual time, against servers whose capacity is plain arithmetic.
 
@@ -137,6 +139,23 @@ Deno.test("a list of rates shows the knee in words, and sizes a target by the sa
   assert.match(sizing!, /^190\/s needs 5 replicas, 10 GPUs, 37.5 an hour\. Assumes .* 40\/s/);
   near(report.stages[2]!.tokens_per_sec_per_gpu!, 40 * 10 / 2, 2);
   assert.ok(renderSummary(report, { columns: 80, color: false }).split("\n").length < 24);
+
+  const { parts, charts } = viewOf(report);
+  assert.match(textOf(parts.capacity!), /^The knee: stage 1 .*Requests\/s25Output tokens\/s250/);
+  for (const id of ["throughput-request_latency", "pareto"]) {
+    const spots = charts.find((chart) => chart.id === id)!.spots!
+      .map(({ label, mark, isHollow }) => [label, mark, isHollow]).sort();
+    const expected = [["10/s", undefined, false], ["25/s", "knee", false], [
+      "50/s",
+      undefined,
+      true,
+    ]];
+    assert.deepEqual(spots, expected);
+  }
+  const perGpu = charts.find(({ id }) => id === "pareto")!.lines[0]!.values as number[];
+  near(Math.max(...perGpu), 40 * 10 / 2, 2);
+  const [head, ...rows] = summaryCsv(report)[0]!.text.split("\n").map((line) => line.split(","));
+  near(Number(rows[3]![head!.indexOf("steady_requests_per_sec")]), 40, 0.4);
 });
 
 Deno.test("a region or workload that saturates first limits the rate that is sized by", async () => {
@@ -194,6 +213,19 @@ Deno.test("a search over rates finds the capacity, and its steady figures agree"
   assert.ok(summaryOf(report).includes(failed_reason!));
   near(report.sizing!.rate_per_replica / value!, 1, 0.02);
   assert.equal(report.sizing!.replicas, 19);
+
+  const { parts, charts } = viewOf(report);
+  const [head, ...rows] = rowsOf(parts.stages!);
+  const loads = rows.map(([name]) => parseFloat(name!.split(": ")[1]!));
+  assert.deepEqual(loads, loads.toSorted((a, b) => a - b));
+  const [found, ...others] = rows.filter(([, result]) => result!.includes("result"));
+  const tile = textOf(parts.capacity!).match(/Requests\/s([\d.]+)/)![1];
+  assert.deepEqual([found![head!.indexOf("Req/s")], others], [tile, []]);
+  near(Number(tile) / value!, 1, 0.02);
+  assert.equal(textOf(parts.verdict! + parts.capacity).split(failed_reason!).length, 2, "once");
+  const { x, spots } = charts.find(({ id }) => id === "throughput-request_latency")!;
+  assert.deepEqual(spots!.map(({ order }) => order), [...x.keys()]);
+  near(x[spots!.findIndex(({ mark }) => mark === "result")]!, value!, 0.001);
 });
 
 Deno.test("a search over the concurrency needs no load.type, and gives no rate", async () => {
@@ -263,6 +295,14 @@ Deno.test("errors are told by cause, stage and time, the warm-up's too", async (
   assert.equal(report.timeline[1]!.errors!.Timeout, 10);
   const told = `70 × Timeout in the warm-up and stage 2, from 0s to ${span.last}s: late`;
   assert.ok(summaryOf(report).includes(told), summaryOf(report));
+
+  const { parts, charts } = viewOf({ ...report, started_at: "2026-01-15T11:30:00+02:00" });
+  const clock = (seconds: number) => `09:30:${String(seconds).padStart(2, "0")}`;
+  assert.match(textOf(parts.errors!), /Timeout 70 requests in the warm-up and stage 2/);
+  const [, warmUp, later] = rowsOf(parts.errors!);
+  assert.deepEqual(warmUp!.slice(0, 4), ["0: 10/s warm-up", "Timeout", "50", "100%"]);
+  assert.deepEqual(later!.slice(5), [clock(span.first), clock(span.last), "20 × late"]);
+  assert.equal(charts.find(({ id }) => id === "causes")!.lines[0]!.values[1], 10);
 });
 
 Deno.test("a run that was stopped names the stages that did not run", async () => {

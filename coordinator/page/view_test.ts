@@ -8,14 +8,15 @@ const LIVE = { word: "running", tone: "plain", sentence: "Stage 2" } as const;
 
 // The sample's median TTFT is 64, 98 and 242 ms in its three stages of 10, 20 and 30 requests/s.
 function capacityUnder(...thresholds: string[]) {
-  return viewOf(buildReport(sampleRun({ plan: { thresholds } }))).parts.capacity!;
+  const { parts } = viewOf(buildReport(sampleRun({ plan: { thresholds } })));
+  return parts.verdict! + parts.capacity;
 }
 
 Deno.test("the page names the heaviest stage that met the thresholds, and what lies beyond", () => {
-  assert.match(capacityUnder("ttft.p50 < 150ms"), /thresholds: stage 1 .*Above it, stage 2 /);
-  assert.match(capacityUnder("ttft.p50 < 1s"), /thresholds: stage 2 .*it may take more/);
-  assert.match(capacityUnder("ttft.p50 < 1ms"), /No stage served in full met every threshold/);
-  assert.match(capacityUnder(), /Highest throughput: stage 2 .*sets no thresholds/);
+  assert.match(capacityUnder("ttft.p50 < 150ms"), /At 30\/s, it missed .*thresholds: stage 1 /s);
+  assert.match(capacityUnder("ttft.p50 < 1s"), /No limit was found.*thresholds: stage 2 /s);
+  assert.match(capacityUnder("ttft.p50 < 1ms"), /No load met every threshold.*Over all stages/s);
+  assert.match(capacityUnder(), /Highest throughput: stage 2 /);
 });
 
 Deno.test("a stage that lost requests is not offered as the capacity", () => {
@@ -44,6 +45,22 @@ Deno.test("what was not measured is absent, in tables and in charts", () => {
   // Stage 0 has 300 samples: enough for p99.5, and too few for p99.7.
   const curve = charts.find(({ id }) => id === "percentiles-ttft")!;
   assert.equal(curve.names![curve.lines[0]!.values.indexOf(null)], "p99.7");
+});
+
+Deno.test("of many stages, the best one and the first miss keep their curves", () => {
+  const record = sampleRun({ stages: 40, rate: 1, duration: 5 });
+  const stored = buildReport(record);
+  for (const best of [17, 18, 19]) {
+    const stages = stored.stages.map((stage) => {
+      const verdict = stage.index > best ? { word: "missed", held: false } : { held: true };
+      return { ...stage, queue_growth: null, conclusion: { ...stage.conclusion!, ...verdict } };
+    });
+    const { lines } = viewOf({ ...stored, stages }).charts
+      .find(({ id }) => id === "percentiles-ttft")!;
+    const at = lines.findIndex(({ isBold }) => isBold);
+    const kept = lines.slice(at, at + 2).map(({ label }) => parseInt(label));
+    assert.deepEqual([lines.length, kept], [12, [best, best + 1]]);
+  }
 });
 
 Deno.test("the page of a 24-hour run on 100 agents is under 2 MB", async () => {

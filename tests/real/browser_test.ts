@@ -66,10 +66,13 @@ Deno.test("Chromium follows a live run, stops it and opens its report", async ()
 
   await page.goto(url);
   await page.locator("h1", { hasText: "Stage 1 (2 of 2)" }).waitFor();
+  const button = page.getByRole("button", { name: "Save as CSV: Stages" });
+  await button.focus();
   // The page moves on without being loaded again.
   const counts = await page.locator("#checks li", { hasText: "planned" }).first().innerText();
   const planned = counts.match(/[\d,]+ planned/)![0];
   await page.locator("#checks", { hasText: ` ${planned}` }).waitFor({ state: "detached" });
+  assert.ok(await button.evaluate((it) => it === document.activeElement), "the focus was lost");
   await assertOutsideTextIsText(page);
   assert.ok(await coloredPixels(page, "requests") > 50);
   await assertPromtoolAccepts(url, /^tokenfleet_agents\{.*state="active"\} 1$/m);
@@ -83,7 +86,7 @@ Deno.test("Chromium follows a live run, stops it and opens its report", async ()
   await page.getByRole("button", { name: "Stop the run" }).click();
   const { report } = await coordinator.finished(130);
   await page.locator("h1", { hasText: report.verdict }).waitFor();
-  assert.equal(await page.getByRole("button").count(), 0);
+  assert.equal(await page.locator("header").getByRole("button").count(), 0);
   const lastShown = await page.innerText("main");
 
   await page.goto(file);
@@ -93,7 +96,10 @@ Deno.test("Chromium follows a live run, stops it and opens its report", async ()
     assert.ok(await coloredPixels(page, chart) > 20, chart);
   }
   await page.locator("#chart-requests .u-over").hover();
-  assert.match(await page.innerText("#chart-requests .tip"), /^\d+:\d\d\s+started/);
+  assert.match(
+    await page.innerText("#chart-requests .tip"),
+    /^\d+:\d\d \([\d:]{8} UTC\)\s+started/,
+  );
   await page.emulateMedia({ colorScheme: "dark" });
   await page.setViewportSize({ width: 360, height: 700 });
   await page.waitForFunction(() => document.documentElement.scrollWidth <= 360);

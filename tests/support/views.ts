@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { answerOf } from "../../coordinator/judge/answers/answer.ts";
 import { viewOf } from "../../coordinator/page/view.ts";
 import { type Report, reportSchema } from "../../coordinator/report/schema.ts";
 import { renderSummary } from "../../coordinator/terminal/summary.ts";
@@ -18,6 +19,11 @@ export function textOf(html: string) {
     .replace(/&#39;/g, "'").replace(/&quot;/g, '"');
 }
 
+/** The cells of a part's tables, by row, with the headings. */
+export function rowsOf(html: string, read = (cell: string) => textOf(cell).trim()) {
+  return html.split("<tr>").slice(1).map((row) => row.split(/<\/t[hd]>/).slice(0, -1).map(read));
+}
+
 /** The terminal, the page, the list of runs and the exit code all say what report.json says. */
 export function assertViewsAgree(written: Report) {
   const report = reportSchema.parse(JSON.parse(JSON.stringify(written)));
@@ -35,13 +41,20 @@ export function assertViewsAgree(written: Report) {
   const isGreen = renderSummary(report, { columns: 2000, color: true }).startsWith(GREEN);
   assert.equal(isGreen, tone === "good");
 
-  const rows = parts.stages!.split("<tr>").slice(2);
+  const { headline, sizing, notRun } = answerOf(report);
+  for (const words of report.stages.length > 0 ? [headline, sizing, notRun] : []) {
+    assert.ok(textOf(parts.verdict!).includes(words ?? ""), words!);
+  }
+
+  const rows = rowsOf(parts.stages!, (html) => html);
   for (const { index, conclusion, thresholds } of report.stages) {
     const { word, tone } = conclusion!;
     const line = lines.find((line) => line.startsWith(`${index}: `))!;
     assert.equal(line.match(/ {2}([a-z][a-z -]+)$/)?.[1] ?? "done", word);
     assert.equal(
-      rows[index]!.match(/class="badge (\w+)">([^<]*)/)!.slice(1).join(),
+      rows.find(([name]) => textOf(name!).startsWith(`${index}: `))![1]!.match(
+        /class="badge (\w+)">([^<]*)/,
+      )!.slice(1).join(),
       `${tone},${word}`,
     );
     if (tone === "good") assert.ok(thresholds.every(({ outcome }) => outcome === "met"));
