@@ -142,18 +142,11 @@ Deno.test("a list of rates shows the knee in words, and sizes a target by the sa
 
   const { parts, charts } = viewOf(report);
   assert.match(textOf(parts.capacity!), /^The knee: stage 1 .*Requests\/s25Output tokens\/s250/);
-  for (const id of ["throughput-request_latency", "pareto"]) {
-    const spots = charts.find((chart) => chart.id === id)!.spots!
-      .map(({ label, mark, isHollow }) => [label, mark, isHollow]).sort();
-    const expected = [["10/s", undefined, false], ["25/s", "knee", false], [
-      "50/s",
-      undefined,
-      true,
-    ]];
-    assert.deepEqual(spots, expected);
-  }
-  const perGpu = charts.find(({ id }) => id === "pareto")!.lines[0]!.values as number[];
-  near(Math.max(...perGpu), 40 * 10 / 2, 2);
+  const { spots } = charts.find(({ id }) => id === "throughput-request_latency")!;
+  assert.deepEqual(
+    spots!.map(({ label, mark, isHollow }) => [label, mark, isHollow]),
+    [["10/s", undefined, false], ["25/s", "knee", false], ["50/s", undefined, true]],
+  );
   const [head, ...rows] = summaryCsv(report)[0]!.text.split("\n").map((line) => line.split(","));
   near(Number(rows[3]![head!.indexOf("steady_requests_per_sec")]), 40, 0.4);
 });

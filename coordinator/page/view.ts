@@ -3,8 +3,8 @@ import { clip, counted } from "../../shared/text.ts";
 import { answerOf } from "../judge/answers/answer.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
 import { byLoad } from "../judge/conclusions/knee.ts";
-import { formatDuration, formatNumber } from "../report/numbers.ts";
-import { formatFleet, modelsOf } from "../report/roster.ts";
+import { formatDuration, formatNames, formatNumber } from "../report/numbers.ts";
+import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
 import { answerLines, capacity } from "./sections/capacity.ts";
@@ -62,18 +62,28 @@ export function banner({ word, tone, sentence, extra }: Headline, facts: Content
 <ul class="facts">${facts.map((fact) => fact && markup`<li>${fact}</li>`)}</ul></div>`;
 }
 
+function modelNames(report: Report): string | null {
+  return clip(modelsOf(report).join(", "), MAX_NAME_LENGTH) || modelOf(undefined, report.plan);
+}
+
+/** A workload that names no server of its own has the plan's. */
+function serverNames(report: Report): string {
+  const { server, workloads = [] } = report.plan;
+  const names = leadingServers(report).map(({ dialect, base_url }, at) => {
+    const own = workloads.find(({ name }) => name === Object.keys(report.workloads ?? {})[at]);
+    const isSimulated = (own?.server?.type ?? server.type) === "mock" && !own?.server?.base_url;
+    return isSimulated ? "simulated server" : `${dialect} at ${base_url}`;
+  });
+  return formatNames([...new Set(names)]);
+}
+
 function factsOf(report: Report, seconds: number): Content[] {
-  const { servers: [server], summary: { input_tokens, output_tokens, inputs }, agents, stages } =
-    report;
-  const model = report.workloads
-    ? clip(modelsOf(report).join(", "), MAX_NAME_LENGTH)
-    : modelOf(server, report.plan);
+  const { summary: { input_tokens, output_tokens, inputs }, agents, stages } = report;
+  const model = modelNames(report);
   return [
     report.plan.label && markup`<b>${report.plan.label}</b>`,
     model && markup`<b>${model}</b>`,
-    report.plan.server.type === "mock"
-      ? "simulated server"
-      : server && `${server.dialect} at ${server.base_url}`,
+    serverNames(report),
     report.workloads && counted(Object.keys(report.workloads).length, "workload"),
     input_tokens && output_tokens &&
     `mean ${formatNumber(input_tokens.mean)} tokens in, ${formatNumber(output_tokens.mean)} out`,
@@ -193,7 +203,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     plan: setup(report),
   };
   return {
-    title: [headline.word, modelOf(report.servers[0], report.plan), "tokenfleet"].filter(Boolean)
+    title: [headline.word, modelNames(report), "tokenfleet"].filter(Boolean)
       .join(" · "),
     parts: Object.fromEntries(
       Object.entries(parts).map(([id, content]) => [id, String(markup`${content}`)]),

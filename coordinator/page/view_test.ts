@@ -47,6 +47,17 @@ Deno.test("what was not measured is absent, in tables and in charts", () => {
   assert.equal(curve.names![curve.lines[0]!.values.indexOf(null)], "p99.7");
 });
 
+Deno.test("the Pareto curve divides by the GPUs, and joins only the loads that held", () => {
+  const plan = { report: { gpus: 4 }, thresholds: ["ttft.p50 < 150ms"] };
+  const report = buildReport(sampleRun({ plan }));
+  const { x, lines, spots, frontiers } = viewOf(report).charts.find(({ id }) => id === "pareto")!;
+  assert.deepEqual(spots!.map(({ label }) => label), ["30/s", "20/s", "10/s"]);
+  assert.deepEqual(frontiers, [[1, 2]]);
+  const { tpot, tokens, seconds } = report.stages[0]!;
+  assert.ok(Math.abs(x[2]! * tpot!.p50 - 1) < 0.01);
+  assert.ok(Math.abs(lines[0]!.values[2]! - tokens.output! / seconds! / 4) < 0.01);
+});
+
 Deno.test("of many stages, the best one and the first miss keep their curves", () => {
   const record = sampleRun({ stages: 40, rate: 1, duration: 5 });
   const stored = buildReport(record);

@@ -2,7 +2,7 @@ import type { Answer } from "../../judge/answers/answer.ts";
 import { capacityOf } from "../../judge/conclusions/capacity.ts";
 import type { Concluded } from "../../judge/conclusions/conclusion.ts";
 import { goodputText } from "../../judge/conclusions/findings.ts";
-import { formatNumber, formatShape, formatShare } from "../../report/numbers.ts";
+import { formatNames, formatNumber, formatShape, formatShare } from "../../report/numbers.ts";
 import { ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Cost, ReportStage } from "../../report/schema.ts";
 import { badge, type Content, heading, type Markup, markup } from "../elements/markup.ts";
@@ -56,6 +56,11 @@ export function capacity(report: Concluded, answer: Answer | null): Markup {
   const rates = results.steady
     ? "Rates are steady: they leave out the fill and the drain."
     : "Rates include the fill and the drain.";
+  const unlimited = Object.entries(report.workloads ?? {})
+    .flatMap(([name, { good }]) => results.good && !good ? name : []);
+  const without = unlimited.length > 0
+    ? ` Goodput leaves out ${formatNames(unlimited)}, for lack of limits.`
+    : "";
   const title = answer ? titleOf(report, best) : "So far, over all stages but warm-ups";
-  return markup`${heading(title, rates)}<dl class="tiles">${tiles}</dl>`;
+  return markup`${heading(title, rates + without)}<dl class="tiles">${tiles}</dl>`;
 }
