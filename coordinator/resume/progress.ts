@@ -46,7 +46,7 @@ export class Progress {
     const snapshot = (): BatchSnapshot => {
       const record = this.#state.record();
       this.#knownAgents = new Set(record.agents.map(({ id }) => id));
-      const from = Math.min(...this.#recent.map(({ delta }) => delta.second));
+      const from = this.#recent.reduce((least, it) => Math.min(least, it.delta.second), Infinity);
       const earlier = record.timeline.filter(({ stage }) => stage < record.stages.length - 1);
       const timeline = [...earlier, ...this.#state.timeline.points(from)];
       const servers = record.servers.map((it) => ({ ...it, baseUrl: shownUrl(it.baseUrl) }));

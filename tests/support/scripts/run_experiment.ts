@@ -1,20 +1,12 @@
 import { join } from "node:path";
-import pLimit from "p-limit";
-import { startAgent } from "../../../agent/host/serve.ts";
 import { expandExperiment } from "../../../coordinator/experiments/plan/expand.ts";
 import { ExperimentRunner } from "../../../coordinator/experiments/run/runner.ts";
 import type { Experiment } from "../../../coordinator/experiments/schema.ts";
-import type { Connect } from "../../../coordinator/fleet/connection.ts";
 import { openPlan } from "../../../coordinator/plan/load.ts";
-import { LocalBus } from "../../../shared/bus/local_bus.ts";
-import { pause } from "../../../shared/clock.ts";
-import { entryOf } from "../../../shared/collections.ts";
-import { VERSION } from "../../../shared/version.ts";
-import { promptOf, Services, TOKENIZER_FILES } from "../plan_keys/services.ts";
+import { connectOneAgent, standInForServers } from "../stand_ins/slot_services.ts";
 import { useVirtualTime } from "../stand_ins/virtual_process.ts";
 
 // Runs FOLDER/plan.json on virtual time, stops it in the run given, and finishes it from there.
-// A server has as many slots as the last two digits of its port, and holds one for 10 ms a word.
 
 export interface Arrival {
   /** The try that sent it, in the order of tries. */
@@ -32,46 +24,10 @@ export interface Observed {
   arrivals: Arrival[];
 }
 
-const MS_A_WORD = 10;
 const [folder = "", stopIn] = Deno.args;
 const arrivals: Arrival[] = [];
 const current = { try: -1, run: -1, isLoad: () => false, onArrival() {} };
 let fleetsStarted = 0;
-
-function standInForServers() {
-  const services = new Services();
-  const slots = new Map<string, ReturnType<typeof pLimit>>();
-  Object.assign(Deno, { connect: undefined, createHttpClient: () => ({ close() {} }) });
-  globalThis.fetch = async (input, init) => {
-    const url = new URL(input instanceof Request ? input.url : input);
-    const text = await new Response(init?.body).text();
-    if (!url.pathname.endsWith("/completions")) return services.answer(url, text);
-    const body = JSON.parse(text);
-    if (current.isLoad()) {
-      const [prompt, outputTokens] = [promptOf(body), body.max_tokens];
-      arrivals.push({
-        try: current.try,
-        run: current.run,
-        at: performance.now(),
-        prompt,
-        outputTokens,
-      });
-      current.onArrival();
-      const inSlot = entryOf(slots, url.port, () => pLimit(Number(url.port) % 100));
-      await inSlot(() => pause(MS_A_WORD * prompt.split(" ").length));
-    }
-    return services.complete(body, false);
-  };
-}
-
-const connect: Connect = () => {
-  fleetsStarted++;
-  const bus = new LocalBus();
-  const info = { id: `agent-${fleetsStarted}`, region: "local", weight: 1, version: VERSION };
-  startAgent({ info, allowTargets: [] }, bus, () => {});
-  const source = { bus, isLocal: false, wanted: 1, place: "here", remedy: "" };
-  return Promise.resolve({ ...source, [Symbol.asyncDispose]: () => Promise.resolve() });
-};
 
 async function attempt(earlier?: Experiment) {
   const options = { cwd: folder, env: () => undefined };
@@ -80,7 +36,7 @@ async function attempt(earlier?: Experiment) {
     await expandExperiment(open, earlier?.seed),
     {
       ...options,
-      connect,
+      connect: () => connectOneAgent(`agent-${++fleetsStarted}`),
       earlier,
       folder: join(folder, "out"),
       beforeRun({ index }) {
@@ -100,11 +56,10 @@ async function attempt(earlier?: Experiment) {
 }
 
 async function main() {
-  Deno.mkdirSync(join(folder, "tokenizer"));
-  for (const [name, text] of Object.entries(TOKENIZER_FILES)) {
-    Deno.writeTextFileSync(join(folder, "tokenizer", name), text);
-  }
-  standInForServers();
+  standInForServers(folder, () => current.isLoad(), (request) => {
+    arrivals.push({ try: current.try, run: current.run, ...request });
+    current.onArrival();
+  });
   const stopped = await attempt();
   const observed: Observed = { stopped, finished: await attempt(stopped), fleetsStarted, arrivals };
   Deno.writeTextFileSync(join(folder, "observed.json"), JSON.stringify(observed));
