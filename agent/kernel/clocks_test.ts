@@ -20,6 +20,27 @@ for (const [name, clock] of Object.entries({ sendingClock, readingClock })) {
   });
 }
 
+Deno.test("timers that overrun their slices leave Deno's own sockets their turn", async () => {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  using writer = await Deno.connect({ hostname: "127.0.0.1", port: listener.addr.port });
+  using reader = await listener.accept();
+  let [rings, cancel] = [0, () => {}];
+  function overrun(): void {
+    rings++;
+    for (const until = performance.now() + 120; performance.now() < until;);
+    cancel = sendingClock.at(0, overrun);
+  }
+  overrun();
+  for (let read = 0; read < 4; read++) {
+    const reading = reader.read(new Uint8Array(1));
+    await new Promise((resolve) => setTimeout(resolve, 0));
+    await writer.write(new Uint8Array(1));
+    await reading;
+  }
+  cancel();
+  assert.ok(rings < 12, `four reads took ${rings} rings`);
+});
+
 Deno.test("a timer that always sets another for now leaves Deno's own timers their turn", async () => {
   let cancel = () => {};
   let rings = 0;

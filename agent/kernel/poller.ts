@@ -27,6 +27,11 @@ const LINGER_MS = 0.25;
 const NAP = { msPerSocket: 0.001, shortestMs: 0.1, longestMs: 1 } as const;
 /** The waiting thread may be starved while this one runs, so this one looks too. */
 const LOOK_MS = 10;
+/**
+ * Deno reads its own sockets when its loop sleeps, and otherwise once in dozens of turns. Where slices
+ * overrun, as on huge prompts, that outlasts a lease. So after this much overrun, the loop is let sleep.
+ */
+const REST = { afterMs: 100, forMs: 2 } as const;
 /** Frees the waiting thread if it misses the loop's end. */
 const LONGEST_PARK_MS = 250;
 
@@ -67,6 +72,7 @@ export class Poller {
   #rangAt = -Infinity;
   #isArmed = false;
   #isServing = false;
+  #overrunMs = 0;
 
   /** Throws where the process is out of descriptors. */
   static get current(): Poller {
@@ -84,7 +90,9 @@ export class Poller {
       throw error;
     }
     this.#pollFd.set([this.#epoll, POLLIN]);
-    this.#looker = setInterval(() => this.#serve(0), LOOK_MS);
+    this.#looker = setInterval(() => {
+      if (this.#overrunMs < REST.afterMs) this.#serve(0);
+    }, LOOK_MS);
     this.#run();
   }
 
@@ -134,6 +142,10 @@ export class Poller {
     while (true) {
       // Unlike `setImmediate`, this lets Deno's loop sleep, and only then does it read its sockets.
       await libc.pollOffThread(this.#pollFd, 1n, LONGEST_PARK_MS);
+      if (this.#overrunMs >= REST.afterMs) {
+        await new Promise((resolve) => setTimeout(resolve, REST.forMs));
+        this.#overrunMs = 0;
+      }
       this.#serve(SLICE_MS);
       if (current !== this) return;
     }
@@ -148,6 +160,8 @@ export class Poller {
       do found = this.#handleReady(); while (this.#mayGoOn(found, endAt));
     } finally {
       this.#isServing = false;
+      const overMs = performance.now() - endAt - SLICE_MS;
+      this.#overrunMs = Math.max(0, this.#overrunMs + overMs);
       this.#arm();
       this.#closeIfIdle();
     }

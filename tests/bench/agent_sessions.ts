@@ -32,8 +32,6 @@ async function peaksOf({ traces, open, outputTokens }: Work) {
   await using fleet = await startFleet();
   await using run = await fleet.start(planFor(responder.url, {
     api: { type: "completion" },
-    // Writing every first prompt at once takes seconds on a slow core.
-    fleet: { lease_seconds: 60 },
     data: { weka_trace_replay: { trace_files: [path] } },
     load: {
       type: "trace_session_replay",
