@@ -116,6 +116,8 @@ export function saturationText(knee: Knee, stages: readonly ReportStage[]): stri
       `served ${served}, at ${formatNumber(slowdown(saturated, before!))} times the latency`;
   }
   const drain = saturated.steady ? "" : " with the drain";
-  const below = before ? `it kept up at ${formatShape(before.shape)}` : "no load was kept up";
+  const below = before
+    ? `it kept up at ${formatShape(before.shape)}`
+    : "no lighter stage shows what it keeps up with";
   return `offered ${load}, served ${served}${drain}, queue growing; ${below}`;
 }
