@@ -62,6 +62,19 @@ export function formatNames(names: readonly (string | number)[]): string {
   return names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
 }
 
+/** How long a resumed run lay between the stages that it kept and the next. */
+export function lainSeconds(
+  { stages, resumes = [] }: {
+    stages: readonly { start: number; end: number | null }[];
+    resumes?: readonly { stage: number }[] | undefined;
+  },
+): number {
+  return stages.reduce((sum, { start }, at) => {
+    const isResumed = at > 0 && resumes.some(({ stage }) => stage === at);
+    return sum + (isResumed ? start - (stages[at - 1]!.end ?? start) : 0);
+  }, 0);
+}
+
 /** "stage 2", "stages 0, 1, 4", "stages 0, 1, 2, 3, 4 and 7 more". */
 export function formatStages(stages: readonly { index: number }[]): string {
   return `stage${stages.length === 1 ? "" : "s"} ${formatNames(stages.map(({ index }) => index))}`;

@@ -3,6 +3,7 @@ import { appendFileSync, existsSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { commandFor } from "../../shared/process/command_line.ts";
 import { CHECKPOINT_NAME } from "../formats/report_file.ts";
 import { fileError } from "../io/text_file.ts";
 import { buildReport } from "../judge/build_report.ts";
@@ -62,8 +63,14 @@ export async function holdFolder(folder: string, prefix: string): Promise<HeldFo
 type Found = Omit<CutRun, keyof HeldFolder>;
 
 async function readCutRun(path: string): Promise<Found> {
-  const { folder, prefix, file } = await locateReport(path);
+  const { folder, prefix, file, isCheckpoint } = await locateReport(path);
   const report = await readReport(file);
+  if (!canResume(report) && isCheckpoint) {
+    const problem = `holds a run whose load has ended. "${
+      commandFor("coordinator")
+    } report DIR" writes its report.`;
+    throw fileError(folder, null, problem);
+  }
   if (!canResume(report)) {
     const problem =
       `holds a run that has finished, so there is nothing to resume: ${report.verdict}`;
@@ -89,8 +96,8 @@ async function readCutRun(path: string): Promise<Found> {
   }
   const places = [{ rows: { taken: 0, counts: batch.dataset!.rows } }];
   // A checkpoint is some seconds behind the file.
-  const stages = batch.stages.with(-1, { ...batch.stages.at(-1)!, stopped: true });
-  const current = report.ending === "running"
+  const stages = batch.stages.with(-1, { ...batch.stages.at(-1)!, end: null });
+  const current = isCheckpoint
     ? { ...buildReport({ ...batch, stages, ending: { kind: "running" } }), resumes: report.resumes }
     : report;
   return { ...common, report: current, finished: batch, places };
@@ -120,7 +127,7 @@ export async function settleKilledBatch(path: string): Promise<void> {
     const cut = await readCutRun(path).catch((): null => null);
     const report = cut?.report ?? await readReport(path);
     const rows = cut?.rows ?? await endedRows(pathOf(BATCH_NAME), []).catch((): null => null);
-    if (rows === null || report.batch === null || report.ending !== "running") return;
+    if (rows === null || report.batch === null) return;
     const lines = [...rows.waiting].sort(([a], [b]) => a - b).map(([, line]) => `${line}\n`);
     truncateSync(pathOf(BATCH_NAME), rows.bytes);
     appendFileSync(pathOf(BATCH_NAME), lines.join(""));

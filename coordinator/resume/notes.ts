@@ -38,20 +38,29 @@ export function resumeWarnings(cut: CutRun, plan: Plan, now: Pick<Report, "serve
   const { finished: { stages }, rows, report } = cut;
   const [at, hasKept] = [stages.length, stages.length > 0];
   const wasCut = report.stages.length > at && !rows;
-  const all: Record<string, string | false> = {
-    resumed_prompts_repeated: wasCut &&
-      workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan)) &&
-      `Stage ${at} sends prompts from a file that its cut try may have sent, so it may hit what ` +
-        "that left in the server's cache, unless the cache was emptied (--before-each can do that).",
-    resumed_without_backlog: hasKept && wasCut && followsClock(plan.load) &&
-      `Stage ${at} was resumed on an idle server, without the requests that stage ${at - 1} ` +
-        "would have left under way.",
-    resumed_server_differs: hasKept && serversOf(report) !== serversOf(now) &&
-      `The server was ${serversOf(report)} before stage ${at}, and is ${
-        serversOf(now)
-      } from there on.`,
-    resumed_server_metrics: hasKept && (plan.metrics?.type ?? "default") !== "default" &&
-      `The server's own metrics cover only the stages from ${at} on, where the run was resumed.`,
-  };
-  return Object.entries(all).flatMap(([code, message]) => message ? [{ code, message }] : []);
+  const [before, after] = [serversOf(report), serversOf(now)];
+  const isAsWritten = workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan));
+  const all: (Warning | false)[] = [
+    wasCut && isAsWritten && {
+      code: "resumed_prompts_repeated",
+      message:
+        `Stage ${at} sends prompts from a file that its cut try may have sent, so it may hit ` +
+        "what that left in the server's cache, unless the cache was emptied (--before-each can do that).",
+    },
+    hasKept && !rows && followsClock(plan.load) && {
+      code: "resumed_without_backlog",
+      message: `Stage ${at} was resumed on an idle server, without the requests that stage ` +
+        `${at - 1} would have left under way.`,
+    },
+    hasKept && before !== after && {
+      code: "resumed_server_differs",
+      message: `The server was ${before} before stage ${at}, and is ${after} from there on.`,
+    },
+    hasKept && (plan.metrics?.type ?? "default") !== "default" && {
+      code: "resumed_server_metrics",
+      message:
+        `The server's own metrics cover only the stages from ${at} on, where the run was resumed.`,
+    },
+  ];
+  return all.filter((warning) => warning !== false);
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { LOG_NAMES } from "../formats/record_log.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
-import { REPORT_NAME } from "../formats/report_file.ts";
+import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
 import type { ReportFolder } from "../store/folder.ts";
 import { writeReport } from "../store/write.ts";
@@ -64,7 +64,7 @@ async function trimLogs({ folder, prefix, finished, rows }: CutRun, count: numbe
 export async function takeOver(cut: CutRun, target: ReportFolder, count: number): Promise<void> {
   const { folder, prefix, report, file } = cut;
   const kept = join(folder, keptName(prefix + REPORT_NAME, count));
-  if (report.ending === "running") await writeReport(kept, report);
+  if (file.endsWith(CHECKPOINT_NAME)) await writeReport(kept, report);
   else await writeAtomically(kept, (draft) => copyFile(file, draft));
   await target.checkpoint(report);
   await removeQuietly(join(folder, prefix + REPORT_NAME));

@@ -14,6 +14,7 @@ import {
   formatShape,
   formatShare,
   formatStages,
+  lainSeconds,
 } from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
@@ -57,7 +58,7 @@ function answer(report: Concluded): Line[] {
   return Object.entries(all).flatMap(([label, text]) => text ? [[label, text, "bold"]] : []);
 }
 
-function setting({ servers, workloads, agents, stages, plan }: Report): Line {
+function setting({ servers, workloads, agents, stages, plan, resumes }: Report): Line {
   const ends = stages.map(({ end, spans, start }) => end ?? spans.requests?.last ?? start);
   const unstamped = agents.filter(({ timestamps }) => timestamps === "user").length;
   const dialects = new Set(leadingServers({ servers, workloads }).map(({ dialect }) => dialect));
@@ -68,7 +69,7 @@ function setting({ servers, workloads, agents, stages, plan }: Report): Line {
     formatFleet(agents),
     // The kernel's are the rule, and need no word.
     unstamped > 0 && `user timestamps${unstamped < agents.length ? ` on ${unstamped}` : ""}`,
-    ends.length > 0 && formatDuration(Math.max(...ends)),
+    ends.length > 0 && formatDuration(Math.max(...ends) - lainSeconds({ stages, resumes })),
   ];
   return ["Run", parts.filter(Boolean).join(", ")];
 }
