@@ -35,6 +35,8 @@ Deno.test("every plan key changes what a run does, or draws a word, in every con
     return !findings.some((found) => found.key === key && found.outcome === expected);
   });
   assert.deepEqual(unproven, [], "no context shows what these keys do");
+  const isTriedInMix = findings.some(({ key }) => key === "workloads.0.server.model_name");
+  assert.equal(isTriedInMix, new RegExp(pattern).test("server.model_name"));
 });
 
 Deno.test("replies of 130 s are waited for under a longer time-out, unless the grace is set", async () => {

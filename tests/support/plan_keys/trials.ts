@@ -49,10 +49,15 @@ export function leavesOf(shape: Shape = PLAN_SHAPE, key = ""): [string, Shape][]
   if (hasKeys(items)) return leavesOf(items, `${key}.0`);
   if (hasKeys(others)) return leavesOf(others as Shape, `${key}.us`);
   if (!properties) return [[key, shape]];
-  // These make several plans of one, and are tried in experiments_test.ts and mix_plans_test.ts.
+  // An experiment is tried in experiments_test.ts, and a workload's keys with those at the top.
   return Object.entries(properties)
     .filter(([name]) => key !== "" || !["experiment", "workloads"].includes(name))
     .flatMap(([name, child]) => leavesOf(child, key ? `${key}.${name}` : name));
+}
+
+/** A key's name in a workload, or null if it is the whole run's. The deepest go with their sections. */
+export function inWorkload(key: string): string | null {
+  return /^(server|api|tokenizer|data)(\.\w+){1,2}$/.test(key) ? `workloads.0.${key}` : null;
 }
 
 function values(table: Keys, rest: Omit<Trial, "value"> = {}): Record<string, Trial> {

@@ -9,7 +9,7 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { type Context, CONTEXTS, type Keys, writeInputs } from "../plan_keys/contexts.ts";
 import { isMediaKey, writeMedia } from "../plan_keys/media_trials.ts";
 import { type Observation, observe, type World } from "../plan_keys/observe.ts";
-import { leavesOf, SHOWS_IN, type Trial, trialOf } from "../plan_keys/trials.ts";
+import { inWorkload, leavesOf, SHOWS_IN, type Trial, trialOf } from "../plan_keys/trials.ts";
 import { useVirtualTime } from "../stand_ins/virtual_process.ts";
 
 // Tries every key of the plan in every context, and prints a line of JSON for each finding.
@@ -25,6 +25,7 @@ export interface Finding {
 const [folder = "", pattern = ""] = Deno.args;
 
 const shown = new Set<string>();
+const triedInMix = new Set<string>();
 
 /** Data and load keys are run in every context. To save time, the others are run in every third. */
 function isDue(key: string, context: Context) {
@@ -49,10 +50,20 @@ function draftOf(...layers: Keys[]) {
   return draft;
 }
 
-/** Null if it is refused. */
 function planOf(...layers: Keys[]): Plan | null {
+  return parsed(draftOf(...layers).value);
+}
+
+/** The same plan as a mix of one, whose workload has every key that it can have. */
+function mixOf(...layers: Keys[]): Plan | null {
+  const { server, api, tokenizer, data, ...rest } = draftOf(...layers).value as Keys;
+  return parsed({ ...rest, workloads: [{ name: "only", server, api, tokenizer, data }] });
+}
+
+/** Null if it is refused. */
+function parsed(written: unknown): Plan | null {
   try {
-    return parsePlan(draftOf(...layers).value, { name: "plan", env: () => undefined, cwd: folder });
+    return parsePlan(written, { name: "plan", env: () => undefined, cwd: folder });
   } catch (error) {
     if (error instanceof InputError) return null;
     throw error;
@@ -161,7 +172,21 @@ async function tryIn(context: Context, trials: [string, Trial][]) {
       idle.set(given, { ...idle.get(given), [key]: value, ...also });
     } else if (isDue(key, context)) {
       const world = { ...context.world, ...trial.world };
-      tell({ key, context: context.name, ...await effectOf(key, trial, base, changed, world) });
+      const verdict = await effectOf(key, trial, base, changed, world);
+      tell({ key, context: context.name, ...verdict });
+      const own = inWorkload(key);
+      if (verdict.outcome !== "effect" || own === null || shown.has(own)) continue;
+      const [before, after] = [
+        mixOf(context.keys, given),
+        mixOf(context.keys, given, { [key]: value }, also),
+      ];
+      if (before === null || after === null) continue;
+      // A batch, a replay and a stage that plays a whole corpus cannot be mixed.
+      if ((await baselineOf(before, world)).error && !trial.fails) continue;
+      triedInMix.add(own);
+      // A workload has seeds of its own, under which a key may show only in a later context.
+      const { outcome } = await effectOf(key, trial, before, after, world);
+      if (outcome === "effect") tell({ key: own, context: context.name, outcome });
     }
   }
   for (const [given, keys] of idle) await confirmIdle(context, given, keys);
@@ -184,6 +209,9 @@ async function main() {
     },
   );
   for (const context of CONTEXTS) await tryIn(context, trials);
+  for (const key of triedInMix.difference(shown)) {
+    tell({ key, context: "any", outcome: "fault", detail: "it has an effect only outside a mix" });
+  }
   Deno.exit(0);
 }
 
