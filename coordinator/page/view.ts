@@ -45,11 +45,9 @@ const LOADS_NOTE = "A point for each stage, hollow unless its load was shown to 
 const TIMELINE_NOTE = "Bands are stages, and dotted lines are fleet events. " +
   "Times are elapsed, and by the clock in UTC.";
 
-export function modelOf(
-  server: { model: string } | undefined,
-  plan: Report["plan"],
-): string | null {
-  const model = server?.model ?? plan.server.model_name;
+/** The models that were found, or before that, the plan's. */
+export function modelOf(found: readonly string[], plan: Report["plan"]): string | null {
+  const model = [...new Set(found)].join(", ") || plan.server.model_name;
   return model === undefined ? null : clip(model, MAX_NAME_LENGTH);
 }
 
@@ -63,7 +61,7 @@ export function banner({ word, tone, sentence, extra }: Headline, facts: Content
 }
 
 function modelNames(report: Report): string | null {
-  return clip(modelsOf(report).join(", "), MAX_NAME_LENGTH) || modelOf(undefined, report.plan);
+  return modelOf(modelsOf(report), report.plan);
 }
 
 /** A workload that names no server of its own has the plan's. */

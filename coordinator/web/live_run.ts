@@ -86,7 +86,10 @@ export class LiveRun implements ShownRun {
       id: this.id,
       state: this.#state,
       started_at: record.startedAt === null ? null : new Date(record.startedAt).toISOString(),
-      model: modelOf(record.servers[0]?.info, record.plan),
+      model: modelOf(
+        (record.workloads ?? [record]).flatMap(({ servers }) => servers[0]?.info.model ?? []),
+        record.plan,
+      ),
       message: progressOf(record, this.#state).sentence,
       succeeded,
       failed,

@@ -1,6 +1,7 @@
 import { concluded } from "../judge/conclusions/conclusion.ts";
 import { NO_TIME, type View } from "../page/elements/chart.ts";
 import { banner, modelOf, viewOf } from "../page/view.ts";
+import { modelsOf } from "../report/roster.ts";
 import type { Conclusion, Report } from "../report/schema.ts";
 
 /** A run as the API tells of it. The counts leave out warm-ups. */
@@ -39,7 +40,7 @@ export function finishedRun(id: string, report: Report): ShownRun {
   const { started_at, verdict: message, exit_code, status, conclusion } = concluded(report);
   const { succeeded, failed } = report.summary.requests;
   const headline = { word: conclusion.word, tone: conclusion.tone };
-  const model = modelOf(report.servers[0], report.plan);
+  const model = modelOf(modelsOf(report), report.plan);
   const facts = { started_at, model, message, succeeded, failed };
   return {
     ...OVER,
