@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { SaxesParser } from "saxes";
+import { readSubjects } from "../coordinator/compare/subjects.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { type TestFolder, testFolder } from "./support/folder.ts";
 import { freePort, PROJECT_ROOT, runEntry } from "./support/process.ts";
@@ -85,6 +86,13 @@ Deno.test("runs and experiments are compared as a page, Markdown, JUnit and JSON
     a: 2,
     b: 2,
   }]);
+  // A repeat in which every request failed is recorded so, and must not be left out.
+  const experiment = JSON.parse(await read("twice/experiment.json"));
+  experiment.runs[1].outcome = "failed";
+  experiment.cells[0].runs = [0];
+  await folder.write("twice/experiment.json", JSON.stringify(experiment));
+  const [subject] = await readSubjects([join(folder.path, "twice")]);
+  assert.equal(subject!.setups[0]!.paths.length, 2);
   const old = await json(FORMAT_1, "after");
   assert.ok(old.stages[0].metrics.some((one: { metric: string }) => one.metric === "ttft.p50"));
   assert.doesNotMatch(JSON.stringify(old.warnings), /load\.(drain|timestamps)/);

@@ -31,24 +31,40 @@ export type Readings = (z: number) => readonly [a: readonly Estimate[], b: reado
 /** One-sided 95%. To pass, every figure must be cleared, so their number needs no allowance. */
 const CLEARING_Z = 1.645;
 
+function valuesOf(repeats: readonly Estimate[]): number[] {
+  return repeats.map(({ value }) => value);
+}
+
+/** How far one run may stray. The repeats of both sides tell it, so a lone run strays as they do. */
+function reachOfRun(sides: readonly (readonly Estimate[])[], z: number): number {
+  const repeated = sides.filter(({ length }) => length > 1).map(valuesOf);
+  const freedom = sumOf(repeated, ({ length }) => length - 1);
+  if (freedom === 0) return 0;
+  const squares = sumOf(repeated, (values) => jStat.variance(values, true) * (values.length - 1));
+  return studentQuantile(z, freedom) * Math.sqrt(squares / freedom);
+}
+
 /** The repeats' mean. Their scatter also holds what varies only from run to run. */
-function pooled(repeats: readonly Estimate[], others: readonly Estimate[], z: number): Estimate {
-  const { length } = repeats;
-  if (length === 1) return repeats[0]!;
-  const values = repeats.map(({ value }) => value);
-  const freedom = length + others.length - 2;
-  const between = studentQuantile(z, freedom) * Math.sqrt(jStat.variance(values, true) / length);
+function pooled(repeats: readonly Estimate[], reach: number): Estimate {
+  const { length, 0: first } = repeats;
+  const between = reach / Math.sqrt(length);
   const margin = (side: "below" | "above"): number => {
+    // Every repeat stops at the same steps, so more of them do not narrow a bracket.
+    if (first!.isBracket) return Math.max(between, sumOf(repeats, (one) => one[side]) / length);
     const within = Math.sqrt(sumOf(repeats, (one) => one[side] ** 2)) / length;
     // One short run cannot bound a percentile, but its repeats can.
-    return Number.isFinite(within) ? Math.max(between, within) : between || Infinity;
+    const isBounded = Number.isFinite(within) || length === 1;
+    return isBounded ? Math.max(between, within) : between || Infinity;
   };
-  return { value: jStat.mean(values), below: margin("below"), above: margin("above") };
+  const samples = repeats.flatMap((one) => one.samples ?? []);
+  const value = jStat.mean(valuesOf(repeats));
+  return { value, below: margin("below"), above: margin("above"), samples };
 }
 
 function estimatesAt(readings: Readings, z: number): (Estimate | null)[] {
-  const [a, b] = readings(z);
-  return [a.length > 0 ? pooled(a, b, z) : null, b.length > 0 ? pooled(b, a, z) : null];
+  const sides = readings(z);
+  const reach = reachOfRun(sides, z);
+  return sides.map((repeats) => repeats.length > 0 ? pooled(repeats, reach) : null);
 }
 
 function findingOf(figure: Figure, a: Estimate, b: Estimate): MetricChange["finding"] {

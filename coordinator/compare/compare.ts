@@ -12,7 +12,14 @@ import { searchedValue, searchFigure, STAGE_FIGURES, type StageFigure } from "./
 import { limitOf, type Limits, NO_LIMITS } from "./limits.ts";
 import { pairParts, type PartPair, partWarnings, type Scope } from "./parts.ts";
 import { normalQuantile } from "./quantiles.ts";
-import { loadOf, measuredStages, pairStages, type StagePair, unpaired } from "./stages.ts";
+import {
+  loadOf,
+  measuredStages,
+  pairStages,
+  type StagePair,
+  unlikeLoads,
+  unpaired,
+} from "./stages.ts";
 
 /** The chance that two runs of one unchanged system show any change at all. */
 const FALSE_ALARM_RATE = 0.05;
@@ -185,6 +192,7 @@ export function compareSetups(a: Setup, b: Setup, options: CompareOptions = {}):
     ...doubtsAbout(b.runs, "B"),
     ...unpaired(first, "A", pairs),
     ...unpaired(second, "B", pairs),
+    ...unlikeLoads(pairs),
     ...unmeasured.map((name) => (
       { code: "figure_unmeasured", message: `${name} has a limit, but neither run measured it.` }
     )),

@@ -139,6 +139,10 @@ Deno.test("errors where there were none are a regression", () => {
   const comparison = compareReports(sample({}), sample({ errors: 1 }), "500");
   assert.equal(comparison.exit_code, 3);
   assert.ok(found(comparison, "unknown").includes("ttft.p50"));
+  const { sentence } = outcomeOf(
+    alone(compareReports(sample({}), sample({ errors: 1 }), "ttft=5")),
+  );
+  assert.match(sentence, /ttft\.p99, which only one side measured/);
 });
 
 Deno.test("what else differs is named, and a new seed is not", () => {
@@ -172,4 +176,48 @@ Deno.test("searches differ when their brackets do not overlap", () => {
   assert.equal(compareReports(search(100, 105), search(98, 102)).search?.finding, "noise");
   const fallen = compareReports(search(100, 105), search(80, 84), "10");
   assert.deepEqual([fallen.search?.change, fallen.stages, fallen.exit_code], [-0.2, [], 3]);
+});
+
+function searches(...brackets: [held: number, failed: number | null][]) {
+  return brackets.map(([rate, failed_rate]) => {
+    const ended_by = failed_rate === null ? "client_limited" : "tolerance";
+    return sample({ rate, duration: 1 }, { rate, failed_rate, ended_by });
+  });
+}
+
+Deno.test("repeats neither narrow a search's bracket nor close an open one", () => {
+  const finding = (a: ReturnType<typeof searches>, b: typeof a) =>
+    compareReports(a, b, "5").search!.finding;
+  const before = searches([47, 52], [47, 52], [47, 52]);
+  // Both may have a limit of 48.
+  assert.equal(finding(before, searches([40, 50], [40, 50], [40, 50])), "noise");
+  assert.equal(finding(before, searches([20, null], [21, null], [20, null])), "unknown");
+  assert.equal(finding(before, searches([30, 35], [30, 35], [30, 35])), "worse");
+});
+
+Deno.test("a lone run is taken to stray as far as the other side's repeats do", () => {
+  const run = (speed: number) => independentRun(speed * 1000, 500, (it) => speed * tight(it));
+  const isCleared = (limit: string) =>
+    compareReports([0.95, 1, 1.05].map(run), run(1.001), `ttft.p50=${limit}`).conclusive;
+  // With a deviation of 5%, the bound is 2.92 × 5% × √(1 + 1/3) = 17%, and 8% without the 1.
+  assert.deepEqual([isCleared("13"), isCleared("22")], [false, true]);
+});
+
+Deno.test("a new tail is caught in repeats as in one run, but not from one bad repeat", () => {
+  const spiked = (seed: number, times: number) =>
+    independentRun(seed, 200, (random, index) => tight(random) * (index % 40 === 0 ? times : 1));
+  const exitCode = (...times: number[]) =>
+    compareReports(
+      times.map((_, at) => spiked(at, 1)),
+      times.map((each, at) => spiked(10 + at, each)),
+      "ttft.p99=100",
+    ).exit_code;
+  assert.deepEqual([exitCode(8, 12), exitCode(8, 10, 14), exitCode(1, 1, 30)], [3, 3, 0]);
+});
+
+Deno.test("a run under a lighter load does not pass", () => {
+  const [a, b] = [sample({ rate: 100 }), sample({ rate: 50 })];
+  const { word, sentence } = outcomeOf(alone(compareReports(a, b, "ttft.p50=500")));
+  assert.equal(word, "UNPROVEN");
+  assert.match(sentence, /loads_differ/);
 });

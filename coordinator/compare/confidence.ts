@@ -21,8 +21,10 @@ export interface Estimate {
   /** How far the true value may lie under and over it; infinite with too few samples. */
   readonly below: number;
   readonly above: number;
-  /** Only of a percentile in the tail. */
-  readonly samples?: Samples;
+  /** Only of a percentile in the tail: those of each run. */
+  readonly samples?: readonly Samples[];
+  /** Its margins are the steps of a search, and no matter of chance. */
+  readonly isBracket?: true;
 }
 
 export interface Slice extends Stretch {
@@ -172,7 +174,7 @@ export class Noise {
       value: this.results[metric]![stat],
       below: Math.max(least, below / scale),
       above: Math.max(least, above / scale),
-      ...isTail && { samples: { histogram, scale, requests, independent } },
+      ...isTail && { samples: [{ histogram, scale, requests, independent }] },
     };
   }
 

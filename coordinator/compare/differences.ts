@@ -15,7 +15,7 @@ const LENGTH_TOLERANCE = 0.02;
 const HIT_RATE_TOLERANCE = 0.03;
 const MAX_KEYS_NAMED = 6;
 
-/** The parts of a plan that shape the load. Two runs are expected to differ in seed and address. */
+/** The parts of a plan that shape the load. Two runs are expected to differ in seed, salt and address. */
 function workloadOf(report: Report): unknown {
   // Parsing again gives an older plan the defaults of keys that came after it.
   const plan = planSchema.safeParse(report.plan).data ?? report.plan;
@@ -30,7 +30,7 @@ function workloadOf(report: Report): unknown {
 function shapingOf(plan: Plan): Record<string, unknown> {
   const { ignore_eos, extra_body, max_model_len } = plan.server;
   return {
-    server: { ignore_eos, extra_body, max_model_len },
+    server: { ignore_eos, extra_body: { ...extra_body, cache_salt: undefined }, max_model_len },
     api: plan.api,
     data: plan.data,
     load: { ...plan.load, base_seed: undefined, salt: undefined },

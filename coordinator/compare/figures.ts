@@ -94,5 +94,5 @@ export function searchedValue(search: Search): Estimate {
   // A step that the client or a signal cut short bounds nothing.
   const bounded = search.ended_by === "tolerance" || search.ended_by === "min_rate";
   const ceiling = bounded ? failed_value ?? Infinity : Infinity;
-  return { value, below: 0, above: (ceiling - value) * (1 - Number.EPSILON) };
+  return { value, below: 0, above: (ceiling - value) * (1 - Number.EPSILON), isBracket: true };
 }

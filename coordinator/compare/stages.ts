@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isIdle } from "../../shared/load/stage.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { formatShape, formatStages } from "../report/numbers.ts";
+import { formatNames, formatShape, formatStages } from "../report/numbers.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
 
 export type StagePair = readonly [ReportStage, ReportStage];
@@ -34,4 +34,13 @@ export function unpaired(report: Report, name: string, pairs: readonly StagePair
 
 export function loadOf([first, second]: StagePair): string {
   return [...new Set([formatShape(first.shape), formatShape(second.shape)])].join(" against ");
+}
+
+/** A lighter load can hide a slower server, and a heavier one can pass for it. */
+export function unlikeLoads(pairs: readonly StagePair[]): Warning[] {
+  const unlike = pairs.filter(([a, b]) => formatShape(a.shape) !== formatShape(b.shape));
+  if (unlike.length === 0) return [];
+  const message = `The loads differ (${formatNames(unlike.map(loadOf))}), which alone changes ` +
+    "throughput and latency.";
+  return [{ code: "loads_differ", message }];
 }

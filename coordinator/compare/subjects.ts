@@ -4,6 +4,7 @@ import { InputError } from "../../shared/errors.ts";
 import { printable } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { experimentFolderAt, readExperiment } from "../experiments/read.ts";
+import { failedUnderLoad } from "../experiments/schema.ts";
 import { formatNames } from "../report/numbers.ts";
 import { locateReport, readReport } from "../store/read.ts";
 import type { Setup } from "./compare.ts";
@@ -28,11 +29,17 @@ function cellsWarning(message: string): Warning {
 
 async function experimentAt(folder: string, name: string): Promise<Subject> {
   const { cells, runs, repeats } = await readExperiment(folder);
-  const folders = new Map(runs.map((run) => [run.index, run.folder]));
+  // To leave out a run in which every request failed would hide the worst regression of all.
+  const measured = Map.groupBy(
+    runs.filter((run) => run.outcome === "finished" || failedUnderLoad(run)),
+    ({ cell }) => cell,
+  );
   const setups = cells.map((cell): StoredSetup => ({
     cell: { name: cell.name, matrix: JSON.stringify(Object.entries(cell.matrix).sort()) },
     name: cells.length > 1 ? `${name} (${cell.name})` : name,
-    paths: cell.runs.flatMap((run) => folders.get(run) ?? []).map((run) => join(folder, run)),
+    paths: (measured.get(cell.index) ?? []).flatMap((run) =>
+      run.folder ? join(folder, run.folder) : []
+    ),
   }));
   const finished = setups.filter(({ paths }) => paths.length > 0);
   if (finished.length === 0) {

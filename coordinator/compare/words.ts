@@ -111,6 +111,11 @@ function worstText(rows: readonly ChangeRow[]): string {
 }
 
 function doubtText({ warnings, comparisons }: Comparisons, open: readonly ChangeRow[]): string {
+  const absent = open.filter(({ change: { a, b } }) => a === null || b === null);
+  if (absent.length > 0) {
+    const names = formatNames([...new Set(absent.map(({ change }) => change.metric))]);
+    return `it cannot tell for ${names}, which only one side measured`;
+  }
   if (open.length > 0) {
     const suspects = open.toSorted((a, b) => +b.change.over_limit - +a.change.over_limit);
     const names = formatNames([...new Set(suspects.map(({ change }) => change.metric))]);

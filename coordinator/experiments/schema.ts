@@ -138,3 +138,8 @@ export const experimentSchema = z.object({
   runs: z.array(runSchema),
 });
 export type Experiment = z.infer<typeof experimentSchema>;
+
+/** It put the server under load and then failed, as when no request succeeded. */
+export function failedUnderLoad({ outcome, stages }: ExperimentRun): boolean {
+  return outcome === "failed" && stages.length > 0;
+}
