@@ -172,6 +172,17 @@ Deno.test("with thresholds, only a load that met them sizes the target", async (
   assert.deepEqual([met.sizing!.replicas, met.sizing!.at_most], [8, false]);
   assert.match(answerOf(met).headline, /^Within the thresholds, served a steady 25 requests/);
   assert.equal(missed.sizing, undefined);
+  assert.equal(answerOf(met).capacity!.ceiling, 50);
+  // A miss at 30/s that is the plan's doing does not bound the server.
+  const { conclusion, ...over } = met.stages[2]!;
+  const capped = {
+    ...over,
+    index: 3,
+    planned_rate: 30,
+    conclusion: { ...conclusion!, limited_by: "plan" },
+  };
+  const stages = [...met.stages.slice(0, 2), capped, met.stages[2]];
+  assert.equal(answerOf({ ...met, stages } as Concluded).capacity!.ceiling, 50);
   assert.equal(missed.no_sizing_reason, "no stage was shown to meet the thresholds");
 });
 

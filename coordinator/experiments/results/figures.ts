@@ -4,7 +4,6 @@ import { EXIT } from "../../../shared/errors.ts";
 import { clip } from "../../../shared/text.ts";
 import { shownCapacity } from "../../judge/answers/sizing.ts";
 import { type Concluded, concluded } from "../../judge/conclusions/conclusion.ts";
-import { byLoad, isHeavier, servedBy } from "../../judge/conclusions/knee.ts";
 import { formatShape } from "../../report/numbers.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 import type { Cost, Report } from "../../report/schema.ts";
@@ -48,12 +47,8 @@ function figuresOf(results: Results | undefined): ExperimentRun["figures"] {
 function capacityOf(report: Concluded): ExperimentRun["capacity"] {
   const capacity = shownCapacity(report);
   if (typeof capacity === "string") return null;
-  const { rate, stage, kind, isLowerBound } = capacity;
-  const tooMuch = byLoad(report.stages).find((other) =>
-    isHeavier(other, stage) && other.conclusion!.held === false
-  );
-  const above = kind === "saturated" || !tooMuch ? rate : tooMuch.planned_rate ?? servedBy(tooMuch);
-  return { rate, ceiling: isLowerBound ? null : Math.max(rate, above), stage: stage.index };
+  const { rate, ceiling, stage } = capacity;
+  return { rate, ceiling, stage: stage.index };
 }
 
 function outcomeOf({ ending, exit_code }: Report): ExperimentRun["outcome"] {

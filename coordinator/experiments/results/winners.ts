@@ -2,7 +2,13 @@
 import { EXIT } from "../../../shared/errors.ts";
 import { formatNames, formatNumber, formatSeconds } from "../../report/numbers.ts";
 import { formatMatrix, workloadKeysOf } from "../plan/naming.ts";
-import type { Experiment, ExperimentCell, Interval, Ruling } from "../schema.ts";
+import {
+  type Experiment,
+  type ExperimentCell,
+  failedUnderLoad,
+  type Interval,
+  type Ruling,
+} from "../schema.ts";
 import type { Figure } from "./figures.ts";
 
 /** Failures are quick, so a cell with more of them than this wins nothing. */
@@ -13,6 +19,8 @@ interface Entry {
   readonly shown: Interval;
   /** The best that it may be; null if nothing bounds that. */
   readonly atBest: number | null;
+  /** It did not bear the load, within the thresholds, and a rival did. */
+  readonly isOutlasted?: boolean;
 }
 
 interface Measure {
@@ -67,10 +75,10 @@ function atCommonLoad(cells: readonly ExperimentCell[], { runs }: Experiment): M
   const { load, closed_loop } = common;
   const stages = cells.map(({ stages }) => stages.findLast((stage) => stage.load === load)!);
   const counted = new Set(cells.flatMap((cell) => cell.runs));
-  const isLimited = runs.some(({ index, stages }) =>
-    counted.has(index) && stages.some((stage) => stage.load === load && stage.client_limited)
-  );
-  if (isLimited) return `the load generator was the limit at ${load}`;
+  const tries = runs.filter(({ index }) => counted.has(index)).flatMap((run) => run.stages)
+    .filter((stage) => stage.load === load);
+  if (tries.some((it) => it.client_limited)) return `the load generator was the limit at ${load}`;
+  if (tries.some(({ held }) => held === null)) return `a run gave no result at ${load}`;
   const isWhole = (name: Figure): boolean =>
     stages.every(({ figures }, at) => figures[name]?.runs === cells[at]!.runs.length);
   const names: Figure[] = closed_loop
@@ -84,7 +92,8 @@ function atCommonLoad(cells: readonly ExperimentCell[], { runs }: Experiment): M
   if (failing.length > 0) return `over 1% of the requests failed in ${namesOf(failing)}`;
   const entries = cells.map((cell, at) => {
     const shown = stages[at]!.figures[name]!;
-    return { cell, shown, atBest: closed_loop ? shown.high : shown.low };
+    const isOutlasted = !stages[at]!.held && stages.some(({ held }) => held);
+    return { cell, shown, atBest: closed_loop ? shown.high : shown.low, isOutlasted };
   });
   return closed_loop ? { title: `highest throughput at ${load}`, entries, format: formatRate } : {
     title: `lowest median latency at ${load}`,
@@ -109,6 +118,9 @@ function namesOf(cells: readonly ExperimentCell[]): string {
 function measureFor(cells: readonly ExperimentCell[], experiment: Experiment): Measure | string {
   const absent = cells.filter((cell) => cell.runs.length === 0);
   if (absent.length > 0) return `no run of ${namesOf(absent)} finished`;
+  const broken = new Set(experiment.runs.filter(failedUnderLoad).map(({ cell }) => cell));
+  const flaky = cells.filter(({ index }) => broken.has(index));
+  if (flaky.length > 0) return `a run of ${namesOf(flaky)} failed under load`;
   const unsure = new Set(
     experiment.runs.filter((run) => run.outcome === "finished" && run.exit_code === EXIT.noVerdict)
       .map(({ cell }) => cell),
@@ -141,11 +153,13 @@ function rule(
   const rival = close[0] ?? rivals[0]!;
   const figures = `${format(first!.shown.mean)} against ${format(rival.shown.mean)}`;
   const [name, other] = [nameOf(first!.cell), nameOf(rival.cell)];
-  if (close.length === 0) {
+  if (close.length === 0 && !first!.isOutlasted) {
     const text = `${name} has the ${title}: ${figures} for ${other}.`;
     return { winner: first!.cell.index, text };
   }
-  const reason = atWorst === null || rival.shown.low === null
+  const reason = first!.isOutlasted
+    ? `${name} missed a threshold or fell behind there`
+    : atWorst === null || rival.shown.low === null
     ? "one run gives no interval: use --repeat 3"
     : rival.atBest === null
     ? `${other} was not driven to its limit`

@@ -54,8 +54,11 @@ Deno.test("a winner is named only where the evidence carries it", () => {
     // The one failed at 50/s and the other held 45/s, so either may be the faster.
     [/overlap/, held([40, 40, 40], () => 50), held([45, 45, 45], () => 50)],
     [/load generator/, took(slow), took(fast, 0, { client_limited: true })],
+    [/a missed a threshold/, took(slow, 0, { held: false }), took(fast)],
+    [/no result at 5\/s/, took(slow, 0, { held: null }), took(fast)],
     [/failed in a/, took(slow, 0.2), took(fast)],
     [/a run of a had no verdict/, held(slow).map((it) => ({ ...it, exit_code: 4 })), held(fast)],
+    [/b failed under load/, held(slow), [...held(fast), { ...took([1])[0], outcome: "failed" }]],
     [/no run of a finished/, [{ outcome: "failed" }], held(fast)],
   ];
   for (const [reason, ...cells] of undecided) {

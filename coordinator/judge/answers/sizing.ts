@@ -15,6 +15,8 @@ export interface Capacity {
   readonly kind: "saturated" | "within_thresholds" | "kept_up";
   /** No heavier load was seen to be too much for it. */
   readonly isLowerBound: boolean;
+  /** The rate that the server's limit was shown to lie at or under; null if none was. */
+  readonly ceiling: number | null;
 }
 
 /** One part of an open loop may saturate while the rest keep up, and more load would not spare it. */
@@ -52,17 +54,21 @@ export function shownCapacity(report: Concluded): Capacity | string {
     return `the load of stage ${index} changed as it ran`;
   }
   if (!steady) return `stage ${index} was too short for a steady rate`;
-  const wasExceeded = byLoad(stages).some((other) =>
+  const tooMuch = byLoad(stages).find((other) =>
     isHeavier(other, stage) && other.conclusion!.held === false &&
     other.conclusion!.limited_by === "server"
   );
+  const rate = stage === peak && knee!.evidence === "queue_growing"
+    ? rateAtItsShares(stage)
+    : steady.requests_per_sec;
+  const isOpen = search ? isLowerBound(search) : stage !== peak && !tooMuch;
+  const above = stage === peak ? rate : tooMuch && (tooMuch.planned_rate ?? servedBy(tooMuch));
   return {
     stage,
-    rate: stage === peak && knee!.evidence === "queue_growing"
-      ? rateAtItsShares(stage)
-      : steady.requests_per_sec,
+    rate,
     kind: thresholds.length > 0 ? "within_thresholds" : stage === peak ? "saturated" : "kept_up",
-    isLowerBound: search ? isLowerBound(search) : stage !== peak && !wasExceeded,
+    isLowerBound: isOpen,
+    ceiling: isOpen || above === undefined ? null : Math.max(rate, above),
   };
 }
 
