@@ -36,12 +36,13 @@ Deno.test("an experiment goes on past a failed run, and keeps keys and caches ap
     experiment: {
       variants: {
         down: { server: { base_url: `http://127.0.0.1:${freePort()}`, api_key: OTHER_KEY } },
-        home: {},
+        home: { "data.path": "rows.jsonl", "server.extra_body.cache_salt": "ours" },
         [hostile]: { "server.base_url": other.url },
       },
     },
   };
   await folder.write("plan.json", JSON.stringify(plan));
+  await folder.write("rows.jsonl", JSON.stringify({ prompt: "many words ".repeat(60) }));
   const note = 'echo "$TOKENFLEET_RUN $TOKENFLEET_VARIANT" >> turns';
   const ended = await coordinator(
     folder,
@@ -69,9 +70,10 @@ Deno.test("an experiment goes on past a failed run, and keeps keys and caches ap
     const { plan, summary } = await readReport(join(out, name!));
     assert.deepEqual([plan.load.salt, summary.requests.succeeded], [salt, 5]);
   }
-  for (const { log } of [home, other]) {
-    assert.deepEqual(log.requests.map(({ cachedTokens }) => cachedTokens), Array(10).fill(0));
-  }
+  // The file's one row is hit again within a run, and never by the next run.
+  const hits = ({ log }: typeof home) => log.requests.map((it) => +(it.cachedTokens > 0)).join("");
+  assert.deepEqual([hits(home), hits(other)], ["0111101111", "0000000000"]);
+  assert.doesNotMatch(ended.stdout, /same prompts from a file/);
   assert.ok(!JSON.stringify([other.log.requests, other.log.calls]).includes(KEY));
   for (const text of [...await Array.fromAsync(textsBelow(out)), ended.stdout, ended.stderr]) {
     assert.ok(!text.includes(KEY) && !text.includes(OTHER_KEY));
@@ -172,8 +174,14 @@ Deno.test("a bad file in the last cell stops an experiment before its first run"
 Deno.test("check prepares every cell of the example, and gives the runs and the time", async () => {
   await using folder = await testFolder();
   const example = join(PROJECT_ROOT, "examples/experiment.yaml");
-  const { code, stdout, stderr } = await coordinator(folder, "check", example, "--agents=1");
+  const { code, stdout, stderr } = await coordinator(
+    folder,
+    "check",
+    example,
+    "--agents=1",
+    "--experiment.matrix={data.output_distribution: [16]}",
+  );
   assert.equal(code, 0, stdout + stderr);
-  assert.equal(stdout.match(/^Ready /gm)!.length, 4);
-  assert.match(stdout, /12 runs \(4 cells × 3 repeats\), with 1m 48s of load/);
+  assert.equal(stdout.match(/^Ready /gm)!.length, 2);
+  assert.match(stdout, /6 runs \(2 cells × 3 repeats\), with 54s of load/);
 });

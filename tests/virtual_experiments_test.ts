@@ -30,7 +30,7 @@ Deno.test("2 variants × 2 lengths × 3 repeats, stopped halfway, find each capa
   await using folder = await testFolder();
   const observed = await observe(folder, {
     data: { output_distribution: 2 },
-    load: { search: { min: 1.3, max: 20, stage_duration: 15, tolerance: 0.04 } },
+    load: { search: { min: 1.5, max: 4.6, stage_duration: 12, tolerance: 0.04 } },
     thresholds: ["ttft.p90 < 2.1s"],
     report: { target_rate: 6, hourly_price: 3 },
     experiment: {

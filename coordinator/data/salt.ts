@@ -10,6 +10,25 @@ export function sendsTextAsWritten(plan: Plan): boolean {
     !otel_trace_replay?.inject_random_session_id;
 }
 
+/** The server then keeps the caches of different salts apart, whatever the prompts are. */
+export function sendsCacheSalt({ server }: Plan): boolean {
+  return typeof server.extra_body.cache_salt === "string";
+}
+
+/** What to change in a plan for each `cache_salt` that it sends to be this run's alone. */
+export function ownCacheSalts(plan: Plan, salt: number): Partial<Plan> {
+  function salted<Part extends { server?: { extra_body?: Record<string, unknown> } }>(
+    part: Part,
+  ): Part {
+    const body = part.server?.extra_body;
+    if (typeof body?.cache_salt !== "string") return part;
+    const extra_body = { ...body, cache_salt: `${body.cache_salt}-${salt}` };
+    return { ...part, server: { ...part.server, extra_body } };
+  }
+  const { workloads } = plan;
+  return { server: salted(plan).server, ...workloads && { workloads: workloads.map(salted) } };
+}
+
 function bustsCache(plan: Plan): boolean {
   return (plan.workloads ?? [plan]).some(({ data }) => data.cache_bust);
 }

@@ -65,7 +65,8 @@ function readSection({ draft, env }: OpenPlan): ReturnType<typeof experimentSect
   const tidied = { ...valueAt(value, ["experiment"]) ?? {}, matrix, variants };
   const { data, error } = experimentSection
     .safeParse(isMap(written) ? tidied : written, { reportInput: true });
-  if (data && findings.length === 0) return data;
+  // Parsing a map drops a name such as __proto__.
+  if (data && findings.length === 0) return { ...data, ...isMap(variants) && { variants } };
   const problems = (error?.issues ?? []).map(problemOf)
     .map(({ path, message }) => ({ path: ["experiment", ...path], message }));
   throw errorFor(draft, [...findings, ...problems]);

@@ -170,3 +170,8 @@ Deno.test("the time is a sum, a range or unknown, as the load allows", async () 
   const counted = "{type: concurrent, stages: [{concurrency_level: 1, num_requests: 5}]}";
   assert.match(await timeOf(counted), /unknown length/);
 });
+
+Deno.test("no name of a variant makes it vanish", async () => {
+  const { cells } = await expand("experiment: {variants: {__proto__: {}, constructor: {}}}");
+  assert.deepEqual(cells.map(({ name }) => name), ["__proto__", "constructor"]);
+});

@@ -3,7 +3,7 @@ import { UserError } from "../../../shared/errors.ts";
 import { readsDataset } from "../../../shared/plan/rules.ts";
 import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
 import { textsOf } from "../../../shared/plan/values/marks.ts";
-import { sendsTextAsWritten } from "../../data/salt.ts";
+import { sendsCacheSalt, sendsTextAsWritten } from "../../data/salt.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { printable } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
@@ -16,13 +16,13 @@ import type { ExperimentPlan } from "../plan/expand.ts";
 export const PROMPTS_REPEAT: Warning = {
   code: "prompts_repeated",
   message: "The runs send the same prompts from a file, so a later one may hit what an earlier " +
-    "one left in the server's cache. Set data.cache_bust (a log of requests takes none), or " +
-    "empty the cache with --before-each.",
+    "one left in the server's cache. On vLLM, set server.extra_body.cache_salt to any word. " +
+    "Or set data.cache_bust (a log of requests takes none), or empty the cache with --before-each.",
 };
 
 /** Whether another run of this plan sends some of the same text, whatever its salt. */
 function repeatsPrompts(plan: Plan): boolean {
-  return workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan));
+  return workloadsOf(plan).some((it) => sendsTextAsWritten(it.plan) && !sendsCacheSalt(it.plan));
 }
 
 /** With those of the plan itself. */

@@ -10,6 +10,7 @@ import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { StopSignal } from "../../../shared/process/signals.ts";
 import { counted } from "../../../shared/text.ts";
 import { VERSION } from "../../../shared/version.ts";
+import { ownCacheSalts, sendsCacheSalt } from "../../data/salt.ts";
 import { amended } from "../../plan/ignored_keys.ts";
 import { Run, type RunOptions, type RunOutcome } from "../../run/run.ts";
 import { readReport } from "../../store/read.ts";
@@ -204,6 +205,7 @@ export class ExperimentRunner {
     const local_storage = { ...storage.local_storage, path: join(this.#folder, name) };
     const hasOwnLabel = cells.length === 1 || (plan.label ?? null) !== label;
     return amended(plan, {
+      ...ownCacheSalts(plan, salt),
       label: hasOwnLabel ? plan.label : [label, cellName].filter(Boolean).join(": ").slice(0, 200),
       load: { ...plan.load, base_seed: plan.load.base_seed + repeat, salt },
       storage: { ...storage, local_storage },
@@ -230,7 +232,8 @@ export class ExperimentRunner {
       if (report.agents.some(({ state }) => state === "lost")) fleet.spoil();
       // A trace may turn out to hold its prompts.
       const repeats = workloadsOf(plan).some(({ name, plan }) =>
-        (name === null ? report : report.workloads![name]!).dataset && !plan.data.cache_bust
+        (name === null ? report : report.workloads![name]!).dataset && !plan.data.cache_bust &&
+        !sendsCacheSalt(plan)
       );
       if (repeats) this.#noteRepeatedPrompts();
     } catch (error) {
@@ -247,6 +250,6 @@ export class ExperimentRunner {
 
   #noteRepeatedPrompts(): void {
     const isTold = this.#warnings.some(({ code }) => code === PROMPTS_REPEAT.code);
-    if (!isTold && this.#planned.repeats > 1) this.#warnings.push(PROMPTS_REPEAT);
+    if (!isTold && this.#turns.length > 1) this.#warnings.push(PROMPTS_REPEAT);
   }
 }
