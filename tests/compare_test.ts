@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { SaxesParser } from "saxes";
 import { readSubjects } from "../coordinator/compare/subjects.ts";
+import { summedUp } from "../coordinator/experiments/results/cells.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { type TestFolder, testFolder } from "./support/folder.ts";
 import { freePort, PROJECT_ROOT, runEntry } from "./support/process.ts";
@@ -89,7 +90,7 @@ Deno.test("runs and experiments are compared as a page, Markdown, JUnit and JSON
   // A repeat in which every request failed is recorded so, and must not be left out.
   const experiment = JSON.parse(await read("twice/experiment.json"));
   experiment.runs[1].outcome = "failed";
-  experiment.cells[0].runs = [0];
+  experiment.cells[0] = summedUp(experiment.cells[0], experiment.runs);
   await folder.write("twice/experiment.json", JSON.stringify(experiment));
   const [subject] = await readSubjects([join(folder.path, "twice")]);
   assert.equal(subject!.setups[0]!.paths.length, 2);
