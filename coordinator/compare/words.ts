@@ -26,6 +26,9 @@ export interface Outcome {
   /** Null where no limit was given, and so nothing can pass or fail. */
   readonly word: "PASSED" | "FAILED" | "UNPROVEN" | null;
   readonly tone: Tone;
+  readonly headline: string;
+  readonly detail: string;
+  /** Both of those. */
   readonly sentence: string;
 }
 
@@ -114,15 +117,19 @@ function doubtText({ warnings, comparisons }: Comparisons, open: readonly Change
   const absent = open.filter(({ change: { a, b } }) => a === null || b === null);
   if (absent.length > 0) {
     const names = formatNames([...new Set(absent.map(({ change }) => change.metric))]);
-    return `it cannot tell for ${names}, which only one side measured`;
+    return `The runs cannot tell for ${names}, which only one side measured`;
   }
   if (open.length > 0) {
     const suspects = open.toSorted((a, b) => +b.change.over_limit - +a.change.over_limit);
     const names = formatNames([...new Set(suspects.map(({ change }) => change.metric))]);
-    return `it cannot tell for ${names}. Longer runs or more repeats would narrow that`;
+    return `The runs cannot tell for ${names}. Longer runs or more repeats would narrow that.`;
   }
   const codes = [...warnings.map(({ code }) => code), ...comparisons.flatMap((one) => one.doubts)];
-  return `it cannot tell, because of the warnings (${formatNames([...new Set(codes)])})`;
+  return `The runs cannot tell, because of the warnings (${formatNames([...new Set(codes)])}).`;
+}
+
+function worded(word: Outcome["word"], tone: Tone, headline: string, detail: string): Outcome {
+  return { word, tone, headline, detail, sentence: `${headline} ${detail}`.trim() };
 }
 
 export function outcomeOf(all: Comparisons): Outcome {
@@ -135,18 +142,15 @@ export function outcomeOf(all: Comparisons): Outcome {
   const limit = limitText(all.comparisons[0]!);
   if (limit === null) {
     const open = rows.filter(({ change }) => change.finding === "unknown");
-    const doubt = all.conclusive ? "" : ` Yet ${doubtText(all, open)}.`;
-    return { word: null, tone: "plain", sentence: tally + doubt };
+    return worded(null, "plain", tally, all.conclusive ? "" : doubtText(all, open));
   }
   if (all.regressions > 0) {
     const worst = worstText(rows.filter(({ change }) => change.regression));
-    const sentence = `${counted(all.regressions, "regression")} over ${limit}. ${worst} ${tally}`;
-    return { word: "FAILED", tone: "bad", sentence };
+    const headline = `${counted(all.regressions, "regression")} over ${limit}. ${worst}`;
+    return worded("FAILED", "bad", headline, tally);
   }
-  if (all.conclusive) {
-    return { word: "PASSED", tone: "good", sentence: `No regression over ${limit}. ${tally}` };
-  }
+  if (all.conclusive) return worded("PASSED", "good", `No regression over ${limit}.`, tally);
   const doubt = doubtText(all, rows.filter(({ change }) => change.undecided));
-  const sentence = `No regression over ${limit} was shown, but ${doubt}. ${tally}`;
-  return { word: "UNPROVEN", tone: "doubtful", sentence };
+  const headline = `No regression over ${limit} was shown, but one cannot be ruled out.`;
+  return worded("UNPROVEN", "doubtful", headline, `${doubt} ${tally}`);
 }

@@ -68,9 +68,13 @@ function section(comparison: Comparison, curves: readonly Chart[], isOnly: boole
 
 /** `curves` holds the charts of each comparison. */
 export function comparisonPage(all: Comparisons, curves: readonly (readonly Chart[])[]): string {
-  const { word, tone, sentence } = outcomeOf(all);
+  const { word, tone, headline: sentence, detail } = outcomeOf(all);
+  const extra = detail && markup`<p class="note">${detail}</p>`;
   const parts: Content[] = [
-    [banner({ word: word ?? "COMPARED", tone, sentence }), warningList("Warnings", all.warnings)],
+    [
+      banner({ word: word ?? "COMPARED", tone, sentence, extra }),
+      warningList("Warnings", all.warnings),
+    ],
     ...all.comparisons.map((comparison, at) =>
       section(comparison, curves[at]!, curves.length === 1)
     ),
