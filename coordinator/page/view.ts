@@ -3,7 +3,7 @@ import { clip, counted } from "../../shared/text.ts";
 import { answerOf } from "../judge/answers/answer.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
 import { byLoad } from "../judge/conclusions/knee.ts";
-import { formatDuration, formatNames, formatNumber } from "../report/numbers.ts";
+import { formatDuration, formatNames, formatNumber, lainSeconds } from "../report/numbers.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
 import type { Report, Tone } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
@@ -29,6 +29,7 @@ import { marksOf } from "./charts/marks.ts";
 import { PARETO_TITLE, paretoNote, runPareto } from "./charts/pareto.ts";
 import { errorList, errorTable } from "./sections/errors.ts";
 import { errorCharts, serverCharts, timeAxisOf, timelineCharts } from "./charts/time_charts.ts";
+import { withBreaks } from "./charts/time_breaks.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 
 /** What leads a page. */
@@ -89,7 +90,8 @@ function factsOf(report: Report, seconds: number): Content[] {
     `${report.plan.api.type}, mean ${formatNumber(ratio(inputs ?? null, input_tokens.count))} ` +
       `inputs and ${formatNumber(input_tokens.mean)} tokens a request`,
     agents.length > 0 && formatFleet(agents),
-    stages.length > 0 && `${counted(stages.length, "stage")} in ${formatDuration(seconds)}`,
+    stages.length > 0 &&
+    `${counted(stages.length, "stage")} in ${formatDuration(seconds - lainSeconds(report))}`,
     report.started_at && formatStart(report.started_at),
   ];
 }
@@ -206,8 +208,10 @@ export function viewOf(stored: Report, progress?: Headline): View {
     parts: Object.fromEntries(
       Object.entries(parts).map(([id, content]) => [id, String(markup`${content}`)]),
     ),
-    charts: [...throughput, ...causes, ...pareto, ...tails, ...curves, ...timeline, ...server],
-    time,
+    ...withBreaks(report, {
+      charts: [...throughput, ...causes, ...pareto, ...tails, ...curves, ...timeline, ...server],
+      time,
+    }),
     final: !live,
   };
 }

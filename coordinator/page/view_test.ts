@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { sampleRun } from "../../tests/support/sample_run.ts";
 import { reportPage } from "../formats/report_page.ts";
 import { buildReport } from "../judge/build_report.ts";
+import { chartCsv } from "./browser/csv.ts";
 import { viewOf } from "./view.ts";
 
 const LIVE = { word: "running", tone: "plain", sentence: "Stage 2" } as const;
@@ -80,4 +81,28 @@ Deno.test("the page of a 24-hour run on 100 agents is under 2 MB", async () => {
   const [file] = await reportPage(report);
   const { size } = new Blob([file!.text]);
   assert.ok(size < 2e6, `${size} bytes`);
+});
+
+Deno.test("the day that a resumed run lay is not in its length, nor on its charts' axis", () => {
+  const whole = buildReport(sampleRun());
+  const later = (time: number, stage: number) => stage >= 2 ? time + 86_400 : time;
+  const timeline = whole.timeline.map((one) => ({ ...one, time: later(one.time, one.stage) }));
+  const { parts, charts, time } = viewOf({
+    ...whole,
+    timeline,
+    stages: whole.stages.map((one) => (
+      { ...one, start: later(one.start, one.index), end: later(one.end!, one.index) }
+    )),
+    resumes: [{ at: whole.started_at!, stage: 2, salt: 1, earlier_report: "earlier.json" }],
+  });
+  assert.match(Object.values(parts).join(), /3 stages in 1m \d+s/);
+  assert.ok(Math.abs(time.end - viewOf(whole).time.end) < 10, `${time.end}`);
+  assert.match(time.labels[0]!.text, /^resumed after 24h/);
+  const chart = charts.find(({ id }) => id === "requests")!;
+  assert.ok(chart.x.every((x, at) => x <= time.end && x > (chart.x[at - 1] ?? 0)));
+  const saved = chartCsv(chart, time).trim().split("\r\n").slice(1).map((row) => row.split(","));
+  assert.deepEqual(
+    saved.filter((cells) => cells[2] !== "").map(([elapsed]) => Number(elapsed)),
+    timeline.map(({ time }) => time + 0.5),
+  );
 });

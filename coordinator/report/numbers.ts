@@ -62,17 +62,22 @@ export function formatNames(names: readonly (string | number)[]): string {
   return names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
 }
 
-/** How long a resumed run lay between the stages that it kept and the next. */
-export function lainSeconds(
-  { stages, resumes = [] }: {
-    stages: readonly { start: number; end: number | null }[];
-    resumes?: readonly { stage: number }[] | undefined;
-  },
-): number {
-  return stages.reduce((sum, { start }, at) => {
-    const isResumed = at > 0 && resumes.some(({ stage }) => stage === at);
-    return sum + (isResumed ? start - (stages[at - 1]!.end ?? start) : 0);
-  }, 0);
+interface Tries {
+  readonly stages: readonly { start: number; end: number | null }[];
+  readonly resumes?: readonly { stage: number }[] | undefined;
+}
+
+/** When a resumed run lay between the stages that it kept and the next. */
+export function lainStretches({ stages, resumes = [] }: Tries): [from: number, to: number][] {
+  return stages.flatMap(({ start }, at): [number, number][] =>
+    at > 0 && resumes.some(({ stage }) => stage === at)
+      ? [[stages[at - 1]!.end ?? start, start]]
+      : []
+  );
+}
+
+export function lainSeconds(run: Tries): number {
+  return lainStretches(run).reduce((sum, [from, to]) => sum + to - from, 0);
 }
 
 /** "stage 2", "stages 0, 1, 4", "stages 0, 1, 2, 3, 4 and 7 more". */

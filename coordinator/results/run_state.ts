@@ -1,12 +1,7 @@
 import { randomId } from "../../shared/bus/bus.ts";
 import { systemClock } from "../../shared/clock.ts";
-import { InputError } from "../../shared/errors.ts";
-import { entryOf, sum } from "../../shared/collections.ts";
-import type { DistributionName } from "../../shared/metrics/catalog.ts";
 import type { CacheHabits } from "../../shared/metrics/cache_counts.ts";
 import { ReplicaNames } from "../../shared/metrics/groups.ts";
-import { type RequestCounts, sumRequests } from "../../shared/metrics/request_counts.ts";
-import { Tally } from "../../shared/metrics/tally.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
@@ -14,25 +9,19 @@ import { parseThreshold, type Threshold } from "../../shared/plan/values/thresho
 import { commonGoodputLimits, hasMetric, workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
-import { printable, redact } from "../../shared/text.ts";
+import { redact } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { StageBooks } from "../fleet/ledger/stage_books.ts";
 import type { Member } from "../fleet/member.ts";
+import { AgentBooks } from "./agent_books.ts";
+import { Notices } from "./notices.ts";
 import { Cells, MAX_REPLICAS } from "./cells.ts";
 import { type Earlier, type Finished, withEarlierAgents, withEarlierWarnings } from "./earlier.ts";
-import type {
-  AgentRecord,
-  Ending,
-  FleetEvent,
-  RunRecord,
-  StageRecord,
-  WorkloadFindings,
-} from "./record.ts";
+import type { AgentRecord, Ending, RunRecord, StageRecord, WorkloadFindings } from "./record.ts";
 import { StageResults } from "./stage_results.ts";
 import { Recoveries } from "./time/recovery.ts";
 import { Timeline } from "./timeline.ts";
 import {
-  aboutWorkloads,
   commonFindings,
   NamedWorkloadState,
   noFindings,
@@ -47,35 +36,6 @@ interface LiveStage {
   readonly ledger: StageBooks;
 }
 
-/** Each agent's part of one stage. */
-type AgentParts = Map<Member, { readonly tally: Tally; requests: RequestCounts }>;
-
-interface Warned extends Warning {
-  /** Those of a mix that it was given for. */
-  readonly workloads: Set<string | undefined>;
-}
-
-interface AgentState {
-  readonly tally: Tally;
-  /** Over the finished stages that are not warm-ups. */
-  requests: RequestCounts;
-  readiness: AgentRecord["readiness"];
-  /** By workload. */
-  readonly inFlight: Map<string | undefined, number>;
-}
-
-export const AGENT_DISTRIBUTIONS: readonly DistributionName[] = [
-  "ttft",
-  "request_latency",
-  "schedule_delay",
-  "connect_time",
-  "event_loop_lag",
-  "input_tokens",
-  "output_tokens",
-];
-const MAX_WARNINGS_PER_CODE = 5;
-const MAX_EVENTS = 5000;
-const MAX_MARKS = 1000;
 /** The wall clock gaining this much means that the machine may have slept. */
 const SLEEP_MS = 2000;
 /** A second is shown once its deltas have had this long to arrive. */
@@ -105,23 +65,17 @@ export class RunState implements WorkloadState {
   readonly #goodputLimits: RunRecord["goodputLimits"];
   readonly #wall: () => number;
   readonly #epoch: number;
-  readonly #warnings: Warned[] = [];
+  readonly #notices: Notices;
   readonly #workloads: readonly NamedWorkloadState[];
-  /** With times on the coordinator's clock, since time 0 may not be known yet. */
-  readonly #events: FleetEvent[] = [];
-  readonly #agents = new Map<Member, AgentState>();
+  readonly #agents: AgentBooks;
   /** By their index in the report. Stages may end in any order. */
   readonly #finished: StageRecord[] = [];
   /** By the number that their orders and deltas carry, oldest first. */
   readonly #live = new Map<number, LiveStage>();
   #dealt = 0;
-  #marks = 0;
   readonly #earlier: Earlier | null;
   /** How many stages, from the first on, have run to their end. */
   #whole = 0;
-  /** Where stages overlap: the agents' parts of the whole ones together, and of each later one. */
-  readonly #wholeParts: AgentParts = new Map();
-  readonly #openParts = new Map<number, AgentParts>();
 
   constructor(plan: Plan, wall: () => number = Date.now, earlier: Earlier | null = null) {
     this.id = earlier?.id ?? randomId(10);
@@ -134,6 +88,8 @@ export class RunState implements WorkloadState {
     this.#thresholds = plan.thresholds.map(parseThreshold);
     this.timeline = new Timeline(plan.load.request_timeout);
     this.#secrets = secretsOf(plan);
+    this.#notices = new Notices(this.#secrets);
+    this.#agents = new AgentBooks(earlier?.agents ?? [], followsClock(plan.load));
     this.#goodputLimits = commonGoodputLimits(plan);
     this.#workloads = workloadsOf(plan).flatMap(({ name, share, plan }) =>
       name === null ? [] : new NamedWorkloadState(this, name, share, plan)
@@ -191,32 +147,16 @@ export class RunState implements WorkloadState {
   }
 
   warnOf(workload: string | undefined, warnings: readonly Warning[]): void {
-    for (const { code, message: text } of warnings) {
-      const message = this.withoutSecrets(text);
-      const alike = this.#warnings.filter((warning) => warning.code === code);
-      const own = alike.filter(({ workloads }) => workloads.has(workload));
-      if (own.length >= MAX_WARNINGS_PER_CODE) continue;
-      const same = alike.find((warning) => warning.message === message);
-      if (same) same.workloads.add(workload);
-      else this.#warnings.push({ code, message, workloads: new Set([workload]) });
-    }
+    this.#notices.warn(workload, warnings);
   }
 
   event(type: string, message: string, agent: string | null = null): void {
-    if (this.#events.length >= MAX_EVENTS) return;
-    this.#events.push({
-      time: systemClock.now(),
-      type,
-      agent,
-      message: this.withoutSecrets(message),
-    });
+    this.#notices.event(type, message, agent);
   }
 
   /** Returns its time in the run; null before the load has begun. */
   mark(text: string): number | null {
-    if (++this.#marks > MAX_MARKS) throw new InputError(`A run takes at most ${MAX_MARKS} marks.`);
-    const [now, label] = [systemClock.now(), printable(this.withoutSecrets(text))];
-    this.#events.push({ time: now, type: "mark", agent: null, message: `Marked: ${label}`, label });
+    const now = this.#notices.mark(text);
     if (this.startAt === null || now < this.startAt) return null;
     const time = (now - this.startAt) / 1000;
     for (const { results } of this.#live.values()) results.recoveries?.mark(time);
@@ -224,20 +164,11 @@ export class RunState implements WorkloadState {
   }
 
   enrol(members: readonly Member[]): void {
-    for (const member of members) {
-      const before = this.#earlier?.agents.find(({ id }) => id === member.id);
-      const begun = (): Pick<AgentState, "tally" | "requests"> => {
-        const tally = new Tally();
-        if (before) tally.add(before.tally.toSparse(), AGENT_DISTRIBUTIONS);
-        return { tally, requests: before?.requests ?? sumRequests([]) };
-      };
-      this.#agents.set(member, { ...begun(), readiness: null, inFlight: new Map() });
-      if (followsClock(this.#plan.load)) this.#wholeParts.set(member, begun());
-    }
+    this.#agents.enrol(members);
   }
 
   setReadiness(member: Member, readiness: AgentRecord["readiness"]): void {
-    this.#agents.get(member)!.readiness = readiness;
+    this.#agents.setReadiness(member, readiness);
   }
 
   beginStage(ledger: StageBooks, warmup: boolean): void {
@@ -259,65 +190,38 @@ export class RunState implements WorkloadState {
       ),
     });
     this.#live.set(terms.stage, { results, ledger });
-    if (followsClock(load)) this.#openParts.set(results.index, new Map());
     this.activity = null;
   }
 
   addDelta(member: Member, delta: Delta): void {
     const { results, ledger } = this.#live.get(delta.stage)!;
-    const agent = this.#agents.get(member)!;
-    results.add(member, delta, this.#agents.get(member)!.readiness?.timestamps);
+    results.add(member, delta, this.#agents.readinessOf(member)?.timestamps);
     // A recovery is the server's, so the replies to earlier stages are part of it.
     for (const { results: { index, recoveries } } of this.#live.values()) {
       if (index >= results.index) recoveries?.add(member.region, delta);
     }
     this.timeline.add(member, results.index, ledger.of(delta.workload)!, delta);
-    if (delta.inFlight !== null) agent.inFlight.set(delta.workload, delta.inFlight);
-    if (results.warmup) return;
-    const part = this.#partOf(member, results.index);
-    for (const { tally } of delta.tallies) {
-      agent.tally.add(tally, AGENT_DISTRIBUTIONS);
-      part?.tally.add(tally, AGENT_DISTRIBUTIONS);
-    }
+    this.#agents.addDelta(member, delta, results);
   }
 
   endStage(ledger: StageBooks): StageRecord {
     const { results } = this.#live.get(ledger.terms.stage)!;
     this.#live.delete(ledger.terms.stage);
-    for (const [member, requests] of results.warmup ? [] : ledger.counts(ledger.endedAt!)) {
-      const agent = this.#agents.get(member)!;
-      agent.requests = sumRequests([agent, { requests }]);
-      const part = this.#partOf(member, results.index);
-      if (part) part.requests = requests;
-    }
+    if (!results.warmup) this.#agents.endStage(results.index, ledger.counts(ledger.endedAt!));
     results.recoveries?.end(!ledger.wasCutShort);
     const record = this.#finished[results.index] = results.record(ledger, ledger.endedAt!);
-    for (; this.#finished[this.#whole]?.stopped === false; this.#whole++) {
-      for (const [member, part] of this.#openParts.get(this.#whole) ?? []) {
-        const sum = this.#wholeParts.get(member)!;
-        sum.tally.add(part.tally.toSparse(), AGENT_DISTRIBUTIONS);
-        sum.requests = sumRequests([sum, part]);
-      }
-      this.#openParts.delete(this.#whole);
-    }
+    while (this.#finished[this.#whole]?.stopped === false) this.#agents.keepStage(this.#whole++);
     return record;
-  }
-
-  #partOf(member: Member, stage: number): Pick<AgentState, "tally" | "requests"> | undefined {
-    const parts = this.#openParts.get(stage);
-    return parts &&
-      entryOf(parts, member, () => ({ tally: new Tally(), requests: sumRequests([]) }));
   }
 
   /** The stages that have run to their end, and what goes with them. Ask as one has ended. */
   finished(): Finished {
     const { startedAt, agents, events, warnings, sweep } = this.record();
     const stages = this.#finished.slice(0, this.#whole);
-    const parts = new Map([...this.#wholeParts].map(([{ id }, part]) => [id, part]));
     return {
       startedAt,
       stages,
-      agents: agents.map((agent) => ({ ...agent, ...parts.get(agent.id) })),
+      agents: this.#agents.overKeptStages(agents),
       timeline: [...this.#earlier?.timeline ?? [], ...this.timeline.points(Infinity)],
       events,
       warnings,
@@ -348,6 +252,8 @@ export class RunState implements WorkloadState {
     const now = systemClock.now();
     const zero = this.startAt ?? (this.#earlier?.startedAt ?? this.#epoch + now) - this.#epoch;
     const settled = this.#live.size > 0 ? (now - SETTLE_MS - zero) / 1000 : Infinity;
+    const running = [...this.#live.values()].filter(({ results }) => !results.warmup)
+      .map(({ ledger }) => ledger.counts(now));
     const workloads = this.#workloads.map((state) => state.record());
     return {
       id: this.id,
@@ -360,24 +266,12 @@ export class RunState implements WorkloadState {
       goodputLimits: this.#goodputLimits,
       stageCount: this.stageCount,
       stages: this.#stages(now),
-      agents: [...this.#requestsByAgent(now)].map(([member, requests]) =>
-        this.#agentRecord(member, requests, now)
-      ),
+      agents: this.#agents.records(running, { now, startAt: this.startAt, epoch: this.#epoch }),
       timeline: this.timeline.points(settled),
       latest: this.timeline.latest(settled),
-      events: this.#events.map((event) => ({ ...event, time: (event.time - zero) / 1000 })),
-      warnings: [
-        ...this.#warnings.map((warned) => this.#worded(warned)),
-        ...this.#sleepWarning(now),
-      ],
+      events: this.#notices.events(zero),
+      warnings: [...this.#notices.warnings(workloads.length), ...this.#sleepWarning(now)],
     };
-  }
-
-  /** What is true of every workload needs no names. */
-  #worded({ code, message, workloads }: Warned): Warning {
-    const names = [...workloads].filter((name) => name !== undefined);
-    const isOfAll = workloads.has(undefined) || names.length === this.#workloads.length;
-    return { code, message: isOfAll ? message : aboutWorkloads(names, message) };
   }
 
   /** Sleep stops the monotonic clock, so no figure shows the gap. */
@@ -401,38 +295,5 @@ export class RunState implements WorkloadState {
       requests.planned === 0 && (stopped || (shape.kind === "batch" && index > 0 && end !== null));
     while (stages.length > 0 && isVoid(stages.at(-1)!)) stages.pop();
     return stages;
-  }
-
-  #requestsByAgent(now: number): Map<Member, RequestCounts> {
-    const running = [...this.#live.values()].filter(({ results }) => !results.warmup)
-      .map(({ ledger }) => ledger.counts(now));
-    return new Map([...this.#agents].map(([member, agent]) => {
-      const parts = running.flatMap((counts) => counts.get(member) ?? []);
-      return [member, sumRequests([agent, ...parts.map((requests) => ({ requests }))])];
-    }));
-  }
-
-  #agentRecord(member: Member, requests: RequestCounts, now: number): AgentRecord {
-    const { tally, readiness, inFlight } = this.#agents.get(member)!;
-    const { id, region, weight, info, state, sync, link } = member;
-    const inRun = (time: number | null): number | null =>
-      time === null ? null : (time - (this.startAt ?? now)) / 1000;
-    return {
-      id,
-      region,
-      weight,
-      version: info.version,
-      state: state === "joining" ? "active" : state,
-      readiness,
-      joinedAt: inRun(member.joinedAt),
-      replaced: member.predecessor?.id ?? null,
-      goneAt: inRun(member.goneAt),
-      clockOffset: (info.epoch + sync.offset - this.#epoch) / 1000,
-      clockUncertainty: sync.roundTrip / 2 / 1000,
-      inFlight: member.isGone ? 0 : sum([...inFlight.values()]),
-      silence: (now - link.heardAt) / 1000,
-      requests,
-      tally,
-    };
   }
 }

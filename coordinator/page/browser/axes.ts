@@ -1,7 +1,7 @@
 /// <reference lib="dom" />
 import type uPlot from "uplot";
 import { formatInUnit, formatNumber, formatTimeOfDay } from "../../report/numbers.ts";
-import type { Chart, TimeAxis } from "../elements/chart.ts";
+import { type Chart, elapsedAt, type TimeAxis } from "../elements/chart.ts";
 import { FONT, themeColor } from "./paint.ts";
 import { shownStretch } from "./zoom.ts";
 
@@ -35,9 +35,11 @@ function axisStyle(): uPlot.Axis {
   };
 }
 
-export function xAxis({ axis, xTitle }: Chart, { startedAt }: TimeAxis): uPlot.Axis {
-  const tickOf = (time: number): string =>
-    formatClock(time) + (startedAt === null ? "" : `\n${formatTimeOfDay(startedAt, time)}`);
+export function xAxis({ axis, xTitle }: Chart, timeOf: () => TimeAxis): uPlot.Axis {
+  const tickOf = (x: number): string => {
+    const [{ startedAt }, time] = [timeOf(), elapsedAt(timeOf(), x)];
+    return formatClock(time) + (startedAt === null ? "" : `\n${formatTimeOfDay(startedAt, time)}`);
+  };
   const own: Record<Chart["axis"], uPlot.Axis> = {
     time: {
       incrs: TIME_STEPS,

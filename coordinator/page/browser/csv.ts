@@ -1,4 +1,4 @@
-import type { Chart, TimeAxis } from "../elements/chart.ts";
+import { type Chart, elapsedAt, type TimeAxis } from "../elements/chart.ts";
 
 // What the page's tables and charts give to a spreadsheet.
 
@@ -48,12 +48,16 @@ export function tableCsv(columns: readonly ShownColumn[]): string {
   return byRows(columns.map(cellsOf));
 }
 
-function placeColumns(chart: Chart, { startedAt }: TimeAxis): CsvCell[][] {
+function placeColumns(chart: Chart, time: TimeAxis): CsvCell[][] {
   const { axis, x, names = [], spots = [], xTitle = "" } = chart;
   if (axis === "percentile") return [["Percentile", ...names]];
   if (axis === "time") {
-    const clock = (time: number): string => new Date(startedAt! + time * 1000).toISOString();
-    return [["Elapsed (s)", ...x], ...startedAt === null ? [] : [["Clock", ...x.map(clock)]]];
+    const [{ startedAt }, elapsed] = [time, x.map((place) => elapsedAt(time, place))];
+    const clock = (seconds: number): string => new Date(startedAt! + seconds * 1000).toISOString();
+    return [
+      ["Elapsed (s)", ...elapsed],
+      ...startedAt === null ? [] : [["Clock", ...elapsed.map(clock)]],
+    ];
   }
   const ends = (key: "across" | "up", title: string): CsvCell[][] =>
     ["low", "high"].filter(() => spots.some((spot) => spot[key]))

@@ -1,7 +1,7 @@
 /// <reference lib="dom" />
 import uPlot from "uplot";
 import { formatInUnit, formatNumber, formatTimeOfDay } from "../../report/numbers.ts";
-import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
+import { type Chart, elapsedAt, type Line, type TimeAxis } from "../elements/chart.ts";
 import { formatClock, isLogarithmic, xAxis, xRange, yAxis, yRange } from "./axes.ts";
 import { colorOf, paintEvents, paintLimit, paintStages } from "./paint.ts";
 import { nearestSpot, paintSpots } from "./spots.ts";
@@ -161,7 +161,7 @@ export class Plot {
           range: (_plot, min, max) => yRange(this.#chart, min, max),
         },
       },
-      axes: [xAxis(chart, this.#time), yAxis(chart)],
+      axes: [xAxis(chart, () => this.#time), yAxis(chart)],
       series: [{}, ...chart.lines.map((line, at) => this.#series(line, at))],
       hooks: {
         drawClear: [(plot) => isTime && paintStages(plot, this.#time)],
@@ -189,8 +189,9 @@ export class Plot {
   #nameOf(at: number): string {
     const [{ x, names }, { startedAt }] = [this.#chart, this.#time];
     if (names) return names[at]!;
-    const clock = startedAt === null ? "" : ` (${formatTimeOfDay(startedAt, x[at]!)} UTC)`;
-    return formatClock(x[at]!) + clock;
+    const time = elapsedAt(this.#time, x[at]!);
+    const clock = startedAt === null ? "" : ` (${formatTimeOfDay(startedAt, time)} UTC)`;
+    return formatClock(time) + clock;
   }
 
   #showTip(plot: uPlot): void {

@@ -58,6 +58,14 @@ export interface TimeAxis {
   readonly events: readonly number[];
   /** The events that are named on the charts, in the order of time. */
   readonly labels: readonly { time: number; text: string }[];
+  /** Where a resumed run lay, in order. The axis and every time on it leave these seconds out. */
+  readonly breaks?: readonly { at: number; seconds: number }[];
+}
+
+/** The seconds since the run's start that a place on the axis stands for. */
+export function elapsedAt({ breaks = [] }: TimeAxis, x: number): number {
+  const elapsed = breaks.reduce((sum, { at, seconds }) => x > at ? sum + seconds : sum, x);
+  return Math.round(elapsed * 1000) / 1000;
 }
 
 export const NO_TIME: TimeAxis = { end: 1, startedAt: null, stages: [], events: [], labels: [] };

@@ -1,0 +1,46 @@
+import { sumOf } from "../../../shared/collections.ts";
+import { formatDuration, lainStretches } from "../../report/numbers.ts";
+import type { Report } from "../../report/schema.ts";
+import type { Drawings } from "../elements/chart.ts";
+
+/** Seconds of the axis that stay on each side of a break. */
+const MARGIN = 1;
+
+/** The longest stretch between two times in which nothing is drawn, in whole seconds. */
+function emptiest(from: number, to: number, drawn: readonly number[]): [number, number] {
+  const times = [from, ...drawn.filter((x) => x > from && x < to), to].sort((a, b) => a - b);
+  const [first, last] = times.slice(1).map((time, at) => [times[at]!, time] as const)
+    .reduce((most, one) => one[1] - one[0] > most[1] - most[0] ? one : most);
+  return [Math.ceil(first) + MARGIN, Math.floor(last) - MARGIN];
+}
+
+/** Cuts the time that a resumed run lay out of the time charts, which it would squeeze. */
+export function withBreaks(report: Report, { charts, time }: Drawings): Drawings {
+  const axes = [...new Set(charts.filter(({ axis }) => axis === "time").map(({ x }) => x))];
+  const cuts = lainStretches(report).flatMap(([end, start]) => {
+    const [from, to] = emptiest(end, start, axes.flat());
+    return to > from ? { from, seconds: to - from, lain: start - end } : [];
+  });
+  if (cuts.length === 0) return { charts, time };
+  const place = (elapsed: number): number => {
+    const cut = sumOf(cuts, ({ from, seconds }) => Math.max(0, Math.min(seconds, elapsed - from)));
+    return Math.round((elapsed - cut) * 1000) / 1000;
+  };
+  return {
+    charts: charts.map((one) => one.axis === "time" ? { ...one, x: one.x.map(place) } : one),
+    time: {
+      ...time,
+      end: place(time.end),
+      stages: time.stages.map((one) => ({ ...one, start: place(one.start), end: place(one.end) })),
+      events: [...time.events, ...cuts.map(({ from }) => from)].map(place),
+      labels: [
+        ...time.labels,
+        ...cuts.map(({ from, lain }) => ({
+          time: from,
+          text: `resumed after ${formatDuration(lain)}`,
+        })),
+      ].map((label) => ({ ...label, time: place(label.time) })).sort((a, b) => a.time - b.time),
+      breaks: cuts.map(({ from, seconds }) => ({ at: place(from), seconds })),
+    },
+  };
+}
