@@ -224,7 +224,10 @@ Deno.test("a drill that cannot be run is exit 2, with its key and a remedy, befo
     ],
     [{ thresholds: ["replica:* ttft.p90 < 1s"] }, /one address: set report\.group_by_header/],
     [{ thresholds: ["ttft.p90 < 1s within 10"] }, /"within" takes a time/],
-    [{ thresholds: ["replica:* ttft.p90 < 1s within 10s"] }, /only the fleet or a region/],
+    [
+      { thresholds: ["replica:* ttft.p90 < 1s within 10s"] },
+      /only the fleet, a region or a workload/,
+    ],
     [
       { load: { type: "concurrent", drain: false, stages: [count, count] } },
       /stages\W0\W? needs a duration/,

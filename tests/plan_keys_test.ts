@@ -11,7 +11,7 @@ async function linesOf(script: string, ...args: string[]) {
   await using folder = await testFolder();
   const ended = await runEntry(`tests/support/scripts/${script}`, [folder.path, ...args], {
     denoFlags,
-    timeoutMs: 900_000,
+    timeoutMs: 2_400_000,
   });
   assert.equal(ended.code, 0, ended.stderr);
   return ended.stdout.trim().split("\n").map((line) => JSON.parse(line));

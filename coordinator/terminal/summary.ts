@@ -156,8 +156,9 @@ function errors({ summary, stages }: Report, screen: Screen): Line[] {
   const shown = causes.slice(0, MAX_ERRORS).map(({ label, count, message, when }, at): Line => {
     const text = `${formatNumber(count)} × ${label}${when && ` ${when}`}` +
       (message === null ? "" : `: ${message}`);
-    // When everything failed, the message is the result.
-    const room = summary.requests.succeeded > 0 ? screen.columns - LABEL_WIDTH : MAX_MESSAGE_LENGTH;
+    // When everything failed, the message is the result. Its time never takes the message's room.
+    const room = when.length +
+      (summary.requests.succeeded > 0 ? screen.columns - LABEL_WIDTH : MAX_MESSAGE_LENGTH);
     return [at === 0 ? "Errors" : "", fit(text, room), "bad"];
   });
   return [...shown, ...more(causes.length, MAX_ERRORS, "cause")];
