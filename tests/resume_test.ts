@@ -2,7 +2,11 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { readExperiment } from "../coordinator/experiments/read.ts";
+import { endedRows, rowCount } from "../coordinator/resume/cut_batch.ts";
+import { openCutRun } from "../coordinator/resume/cut_run.ts";
+import { JOURNAL_NAME, readJournal } from "../coordinator/resume/journal.ts";
 import { readReport } from "../coordinator/store/read.ts";
+import { sum } from "../shared/collections.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { assertAddsUp, planFor } from "./support/fleet.ts";
 import { type TestFolder, testFolder } from "./support/folder.ts";
@@ -57,7 +61,7 @@ Deno.test("a run killed in its second stage resumes without sending the first ag
   await using first = await start(folder, plan, "--agents=1", "--load.request_timeout=500");
   await server.log.arrived(hangsFrom + 1);
   await eventually("stage 2's checkpoint", async () => (await readReport(out)).stages.length === 3);
-  assert.match(await coordinator(folder, [2], "resume", "out"), /still going/);
+  await assert.rejects(openCutRun(out), /still going/);
   await first.close();
   const before = await readReport(out);
   const cut = seen.splice(0);
@@ -97,7 +101,10 @@ Deno.test("a run killed in its second stage resumes without sending the first ag
   for await (const { name } of Deno.readDir(out)) {
     assert.ok(!(await Deno.readTextFile(join(out, name))).includes(KEY), name);
   }
-  assert.match(await coordinator(folder, [2], "resume", "out"), /has finished/);
+  const lifecycle = await Deno.readTextFile(join(out, "summary_lifecycle_metrics.json"));
+  const lengthsOfStages = report.stages.slice(1).map(({ start, end }) => end! - start);
+  assert.ok(JSON.parse(lifecycle).benchmark_time_seconds <= sum(lengthsOfStages) + 1e-6);
+  await assert.rejects(openCutRun(out), /has finished/);
 });
 
 Deno.test("a batch that is killed, and then interrupted, resumes to every row exactly once", async () => {
@@ -119,13 +126,14 @@ Deno.test("a batch that is killed, and then interrupted, resumes to every row ex
   const path = await folder.write("rows.txt", rows.join("\n"));
   const plan = planFor(server.url, {
     data: { path, output_distribution: 3 },
-    load: { type: "batch", concurrency_level: 4 },
+    load: { type: "batch", concurrency_level: 4, stage_teardown_grace_seconds: 0 },
   });
   const ended = (count: number) =>
-    eventually(
-      `${count} rows`,
-      async () => (await readReport(out)).summary.requests.succeeded === count,
-    );
+    eventually(`${count} rows`, async () => {
+      // The checkpoint is seconds behind the journal, which `report` must make up for.
+      const journal = await readJournal(join(out, JOURNAL_NAME), (await readReport(out)).id);
+      return rowCount(await endedRows(file, journal!.entries)) === count;
+    });
   await using first = await start(folder, plan, "--agents=1");
   await ended(99);
   await first.close();
@@ -148,7 +156,9 @@ Deno.test("a batch that is killed, and then interrupted, resumes to every row ex
   assert.match((await second.exited).stdout, /To finish it: .* resume \S+out\n/);
 
   hangs = () => false;
-  await coordinator(folder, [0], "resume", "out", "--agents=2");
+  const said = await coordinator(folder, [0], "resume", "out", "--agents=2");
+  assert.deepEqual(said.match(/Resumed after \d+ rows/g), ["Resumed after 200 rows"]);
+  assert.doesNotMatch(said, /lost its end/);
   const lines = await linesOf(file);
   assert.deepEqual(lines.map(({ index, prompt }) => [index, prompt]), [...rows.entries()]);
   assert.deepEqual(answered.toSorted(), rows.toSorted());

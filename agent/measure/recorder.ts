@@ -11,6 +11,7 @@ import {
   type BatchResult,
   type StageOrder,
 } from "../../shared/protocol/messages.ts";
+import { UNUSABLE_ROW } from "../../shared/protocol/preparation.ts";
 import type { SessionRecord } from "../../shared/sessions/session_record.ts";
 import { recordSessionSizes } from "../../shared/sessions/session_samples.ts";
 import type { Reply } from "../api/target.ts";
@@ -33,7 +34,6 @@ const SESSION_COUNTERS = {
   failed: "sessions_failed",
   cancelled: "sessions_cancelled",
 } as const;
-const UNUSABLE_ROW = "Unusable Row";
 
 /** Why a request was cancelled before the grace for it had run out. */
 export type Cut = "cut_by_stop" | "cut_by_leaving" | "cut_by_outage";

@@ -1,8 +1,10 @@
-import { tabulate } from "../../shared/collections.ts";
+import { sumOf, tabulate } from "../../shared/collections.ts";
 import type { MediaKind } from "../../shared/content/media.ts";
 import { Histogram } from "../../shared/metrics/histogram.ts";
+import type { Span } from "../../shared/metrics/tally.ts";
 import { histogramOf, scaleOf } from "../report/distribution.ts";
 import { itemsOf } from "../report/media.ts";
+import { lainStretches } from "../report/numbers.ts";
 import type { MetricName, ReportResults } from "../report/results_schema.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
 import { lengthOf, ratio } from "../report/statistics.ts";
@@ -187,13 +189,28 @@ function adapterStems(report: Report): Map<string, string> {
   return stems;
 }
 
+/** These files take their rates over spans, which must not hold the time that a resumed run lay. */
+export function withoutLainTime(results: ReportResults, report: Report): ReportResults {
+  const lain = lainStretches(report);
+  const shortened = (span: Span | null): Span | null =>
+    span && {
+      first: span.first,
+      last: span.last -
+        sumOf(lain, ([from, to]) =>
+          Math.max(0, Math.min(to, span.last) - Math.max(from, span.first))),
+    };
+  const { starts, requests, successes } = results.spans;
+  const spans = { starts, requests: shortened(requests), successes: shortened(successes) };
+  return { ...results, spans };
+}
+
 export function lifecycleFiles(report: Report): ReportFile[] {
   const wanted = report.plan.report.request_lifecycle;
   const stems = adapterStems(report);
   const files: ReportFile[] = [];
   function add(stem: string, results: ReportResults, stage?: ReportStage): void {
     if (results.spans.starts === null) return;
-    const content = lifecycle(results, wanted.percentiles, stage);
+    const content = lifecycle(withoutLainTime(results, report), wanted.percentiles, stage);
     files.push(jsonFile(`${stem}_lifecycle_metrics.json`, content));
   }
   if (wanted.summary) add("summary", report.summary);

@@ -5,7 +5,7 @@ import { histogramOf } from "../report/distribution.ts";
 import type { MetricName, ReportResults } from "../report/results_schema.ts";
 import type { Report } from "../report/schema.ts";
 import { lengthOf, ratio } from "../report/statistics.ts";
-import { spread, spreadOf } from "./inference_perf.ts";
+import { spread, spreadOf, withoutLainTime } from "./inference_perf.ts";
 import { LOG_NAMES, type LogFolder, RecordLog } from "./record_log.ts";
 import { jsonFile, type ReportFile } from "./report_file.ts";
 
@@ -39,14 +39,18 @@ function summaryOf(results: ReportResults, percents: readonly number[]): object 
   };
 }
 
-export function sessionFiles({ plan, summary, stages }: Report): ReportFile[] {
+export function sessionFiles(report: Report): ReportFile[] {
+  const { plan, summary, stages } = report;
   const { session_lifecycle: wanted, request_lifecycle: { percentiles } } = plan.report;
   const parts = [
     ...wanted?.summary === false ? [] : [["summary", summary] as const],
     ...wanted?.per_stage === false ? [] : stages.map((it) => [`stage_${it.index}`, it] as const),
   ];
   return parts.filter(([, results]) => results.session_calls).map(([stem, results]) =>
-    jsonFile(`${stem}_session_lifecycle_metrics.json`, summaryOf(results, percentiles))
+    jsonFile(
+      `${stem}_session_lifecycle_metrics.json`,
+      summaryOf(withoutLainTime(results, report), percentiles),
+    )
   );
 }
 

@@ -1,9 +1,11 @@
 // What a batch had done when it was cut, from its journal and its file.
 import { existsSync } from "node:fs";
 import { entryOf, sumOf, tabulate } from "../../shared/collections.ts";
+import { apportion } from "../../shared/load/apportion.ts";
 import { EXEMPLAR_KINDS, Ranking } from "../../shared/metrics/exemplars.ts";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
 import { type Span, type Tally, widen } from "../../shared/metrics/tally.ts";
+import { type RowCounts, UNUSABLE_ROW } from "../../shared/protocol/preparation.ts";
 import { fileError } from "../io/text_file.ts";
 import { AGENT_DISTRIBUTIONS } from "../results/agent_books.ts";
 import { Cells } from "../results/cells.ts";
@@ -19,6 +21,15 @@ export interface EndedRows {
   readonly bytes: number;
   /** The lines of the others, by index. */
   readonly waiting: ReadonlyMap<number, string>;
+  /** How many of them all were cut to fit, and how many could not be sent. */
+  readonly truncated: number;
+  readonly unusable: number;
+}
+
+interface Line {
+  readonly index: number;
+  readonly truncated?: unknown;
+  readonly error?: unknown;
 }
 
 export async function endedRows(path: string, entries: readonly Entry[]): Promise<EndedRows> {
@@ -26,27 +37,53 @@ export async function endedRows(path: string, entries: readonly Entry[]): Promis
     entries.flatMap((it) => it.kind === "batch" ? it.waiting : "lines" in it ? it.lines : []),
   );
   let [written, bytes, number, last] = [0, 0, 0, -1];
+  const counts = { truncated: 0, unusable: 0 };
+  function count({ truncated, error }: Line): void {
+    if (truncated) counts.truncated++;
+    if (String(error).startsWith(`${UNUSABLE_ROW}:`)) counts.unusable++;
+  }
   for await (const { text, end } of existsSync(path) ? wholeLines(path) : []) {
-    const index = indexOf(text);
+    const line = parsed(text);
     number++;
-    if (!(index > last)) {
+    if (line === null || line.index <= last) {
       const problem = "is not the batch's next row as it was written. Put the file back as it was.";
       throw fileError(path, number, problem);
     }
-    last = index;
-    if (index > written) waiting.set(index, text);
-    else [written, bytes] = [written + 1, end];
+    last = line.index;
+    if (line.index > written) waiting.set(line.index, text);
+    else {
+      [written, bytes] = [written + 1, end];
+      count(line);
+    }
   }
-  return { written, bytes, waiting: new Map([...waiting].filter(([index]) => index >= written)) };
+  const later = new Map([...waiting].filter(([index]) => index >= written));
+  for (const text of later.values()) count(parsed(text)!);
+  return { written, bytes, waiting: later, ...counts };
 }
 
-function indexOf(line: string): number {
+export function rowCount({ written, waiting }: EndedRows): number {
+  return written + waiting.size;
+}
+
+function parsed(text: string): Line | null {
   try {
-    const { index } = JSON.parse(line);
-    return Number.isInteger(index) ? index : NaN;
+    const line = JSON.parse(text);
+    return Number.isInteger(line.index) ? line : null;
   } catch {
-    return NaN;
+    return null;
   }
+}
+
+/** Rows are counted as they are dealt, and those that had not ended are dealt and counted again. */
+export function countsOfEnded(dealt: RowCounts, rows: EndedRows): RowCounts {
+  const { truncated, unusable } = rows;
+  const kept = rowCount(rows) - unusable;
+  const [filtered = 0] = apportion(unusable, [dealt.filtered, dealt.dropped]);
+  const checks = tabulate(
+    ["verified", "mismatched", "missed"] as const,
+    (name) => Math.min(dealt[name], kept),
+  );
+  return { ...dealt, ...checks, kept, truncated, filtered, dropped: unusable - filtered };
 }
 
 /** A row that was under way is sent again, and is counted then. */
@@ -97,7 +134,7 @@ function cutStage(stage: StageRecord, results: readonly BatchResults[]): StageRe
 }
 
 /** The run up to the last rows that ended, with its cut stage closed there. Null if none had. */
-export function cutBatch(entries: readonly Entry[]): RunRecord | null {
+export function cutBatch(entries: readonly Entry[], ended: EndedRows): RunRecord | null {
   const snapshot = entries.find((entry): entry is BatchSnapshot => entry.kind === "batch");
   if (snapshot === undefined) return null;
   const { record, recent } = snapshot;
@@ -126,7 +163,7 @@ export function cutBatch(entries: readonly Entry[]): RunRecord | null {
     stages,
     agents,
     timeline,
-    dataset: { ...record.dataset!, rows: { ...counts, kept: Math.min(counts.kept, rows) } },
+    dataset: { ...record.dataset!, rows: countsOfEnded(counts, ended) },
     batch: { ...record.batch!, rows, redealt },
   };
 }

@@ -13,7 +13,7 @@ import { CheckpointWriter } from "../store/checkpoint.ts";
 import { BATCH_NAME } from "../store/folder.ts";
 import { type Lock, LOCK_NAME, tryLock } from "../store/lock.ts";
 import { locateReport, readReport } from "../store/read.ts";
-import { cutBatch, type EndedRows, endedRows } from "./cut_batch.ts";
+import { cutBatch, type EndedRows, endedRows, rowCount } from "./cut_batch.ts";
 import { JOURNAL_NAME, lastSavepoint, type Place, readJournal } from "./journal.ts";
 import { NO_FLAGS, type Origin } from "./origin.ts";
 
@@ -80,7 +80,7 @@ async function readCutRun(path: string): Promise<Found> {
   const entries = journal?.entries ?? [];
   const rows = report.batch && await endedRows(join(folder, prefix + BATCH_NAME), entries);
   const hasResults = rows
-    ? rows.written + rows.waiting.size > 0
+    ? rowCount(rows) > 0
     : report.stages.some(({ end, stopped, warmup }) => end !== null && !stopped && !warmup);
   if (journal === null && hasResults) {
     const problem = `lacks ${prefix}${JOURNAL_NAME}, without which its finished work cannot be ` +
@@ -89,7 +89,7 @@ async function readCutRun(path: string): Promise<Found> {
   }
   const { plans: [plan] = [report.plan], origin = NO_FLAGS } = journal?.head ?? {};
   const common = { folder, prefix, file, plan: plan!, origin, rows };
-  const batch = cutBatch(entries);
+  const batch = rows && cutBatch(entries, rows);
   if (batch === null) {
     const point = lastSavepoint(entries);
     return { ...common, report, finished: point ?? NOTHING, places: point?.places ?? [] };
@@ -131,7 +131,7 @@ export async function settleKilledBatch(path: string): Promise<void> {
     const lines = [...rows.waiting].sort(([a], [b]) => a - b).map(([, line]) => `${line}\n`);
     truncateSync(pathOf(BATCH_NAME), rows.bytes);
     appendFileSync(pathOf(BATCH_NAME), lines.join(""));
-    const batch = { ...report.batch, rows: rows.written + lines.length };
+    const batch = { ...report.batch, rows: rowCount(rows) };
     await new CheckpointWriter().write(pathOf(CHECKPOINT_NAME), { ...report, batch });
   } finally {
     await release();

@@ -1,4 +1,5 @@
 // What sets the resumed part of a run apart from the rest.
+import { sumOf } from "../../shared/collections.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { workloadsOf } from "../../shared/plan/workloads.ts";
@@ -7,14 +8,16 @@ import { commandFor } from "../../shared/process/command_line.ts";
 import { counted, printable, REDACTED } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { sendsTextAsWritten } from "../data/salt.ts";
+import { formatNumber } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
+import { rowCount } from "./cut_batch.ts";
 import type { CutRun } from "./cut_run.ts";
 
 export function resumedText(
   { finished: { stages }, rows }: CutRun,
   verb: string = "Resumed",
 ): string {
-  if (rows) return `${verb} after ${counted(rows.written + rows.waiting.size, "row")}`;
+  if (rows) return `${verb} after ${counted(rowCount(rows), "row")}`;
   return `${verb} at stage ${stages.length}`;
 }
 
@@ -40,7 +43,16 @@ export function resumeWarnings(cut: CutRun, plan: Plan, now: Pick<Report, "serve
   const wasCut = report.stages.length > at && !rows;
   const [before, after] = [serversOf(report), serversOf(now)];
   const isAsWritten = workloadsOf(plan).some((workload) => sendsTextAsWritten(workload.plan));
+  const recorded = sumOf(stages, ({ requests }) => requests.planned);
   const all: (Warning | false)[] = [
+    rows !== null && rowCount(rows) !== recorded && {
+      code: "resumed_rows_differ",
+      message: `The batch was resumed after ${counted(rowCount(rows), "row")}, but with the ` +
+        `figures of ${
+          formatNumber(recorded)
+        }: resume.jsonl or completions.jsonl had lost its end. ` +
+        "The file gets every row once, and the report's counts are off by the difference.",
+    },
     wasCut && isAsWritten && {
       code: "resumed_prompts_repeated",
       message:

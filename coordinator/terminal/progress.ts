@@ -76,7 +76,11 @@ function plainDisplay(output: Output, now: () => number): Display {
 }
 
 /** Every warning and event so far, each under a key that stays the same. */
-function newsOf({ warnings, stages, events }: RunRecord): [key: string, line: string][] {
+function newsOf(record: RunRecord): [key: string, line: string][] {
+  const { warnings, stages, events, startedAt, resumes } = record;
+  const resumedAt = resumes?.at(-1)?.at;
+  // What happened before a run was resumed is no news.
+  const since = resumedAt && startedAt ? (Date.parse(resumedAt) - startedAt) / 1000 : -Infinity;
   return [
     ...warnings.map(({ message }): [string, string] => [message, `Warning: ${message}`]),
     ...stages.flatMap((stage): [string, string][] => {
@@ -90,7 +94,9 @@ function newsOf({ warnings, stages, events }: RunRecord): [key: string, line: st
         : [];
     }),
     // An event's time is no key: it shifts until the first stage has set time 0.
-    ...events.map(({ message }, at): [string, string] => [`event ${at}`, message]),
+    ...events.flatMap(({ time, message }, at): [string, string][] =>
+      time < since ? [] : [[`event ${at}`, message]]
+    ),
   ];
 }
 

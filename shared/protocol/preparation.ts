@@ -35,6 +35,9 @@ export type Calibration = z.infer<typeof calibrationSchema>;
 export const toolUseSchema = z.enum(["auto", "chosen"]);
 export type ToolUse = z.infer<typeof toolUseSchema>;
 
+/** The failure of a batch row that no prompt could be made of. */
+export const UNUSABLE_ROW = "Unusable Row";
+
 export const ROW_COUNTS = [
   /** Prepared and held for sending. */
   "kept",
