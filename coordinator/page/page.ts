@@ -20,8 +20,9 @@ interface PageOptions {
 }
 
 /** Each may import only those before it, and uPlot. */
-const CHART_MODULES = [
+export const CHART_MODULES: readonly URL[] = [
   "../report/numbers.ts",
+  "elements/chart.ts",
   "browser/paint.ts",
   "browser/zoom.ts",
   "browser/axes.ts",
