@@ -26,13 +26,18 @@ export function withBreaks(report: Report, { charts, time }: Drawings): Drawings
     const cut = sumOf(cuts, ({ from, seconds }) => Math.max(0, Math.min(seconds, elapsed - from)));
     return Math.round((elapsed - cut) * 1000) / 1000;
   };
+  // The break stands for these.
+  const resumed = report.events.filter(({ type }) => type === "resumed").map(({ time }) => time);
   return {
     charts: charts.map((one) => one.axis === "time" ? { ...one, x: one.x.map(place) } : one),
     time: {
       ...time,
       end: place(time.end),
       stages: time.stages.map((one) => ({ ...one, start: place(one.start), end: place(one.end) })),
-      events: [...time.events, ...cuts.map(({ from }) => from)].map(place),
+      events: [
+        ...time.events.filter((at) => !resumed.includes(at)),
+        ...cuts.map(({ from }) => from),
+      ].map(place),
       labels: [
         ...time.labels,
         ...cuts.map(({ from, lain }) => ({
