@@ -153,12 +153,13 @@ function thresholds(report: Concluded): Line[] {
 
 function errors({ summary, stages }: Report, screen: Screen): Line[] {
   const causes = errorCauses({ stages });
-  const shown = causes.slice(0, MAX_ERRORS).map(({ label, count, message, when }, at): Line => {
-    const text = `${formatNumber(count)} × ${label}${when && ` ${when}`}` +
+  // When everything failed, the message is the result.
+  const room = summary.requests.succeeded > 0 ? screen.columns - LABEL_WIDTH : MAX_MESSAGE_LENGTH;
+  const shown = causes.slice(0, MAX_ERRORS).map(({ label, count, message, ...time }, at): Line => {
+    const told = (when: string): string =>
+      `${formatNumber(count)} × ${label}${when && ` ${when}`}` +
       (message === null ? "" : `: ${message}`);
-    // When everything failed, the message is the result. Its time never takes the message's room.
-    const room = when.length +
-      (summary.requests.succeeded > 0 ? screen.columns - LABEL_WIDTH : MAX_MESSAGE_LENGTH);
+    const text = told(time.when).length <= room ? told(time.when) : told(time.where);
     return [at === 0 ? "Errors" : "", fit(text, room), "bad"];
   });
   return [...shown, ...more(causes.length, MAX_ERRORS, "cause")];

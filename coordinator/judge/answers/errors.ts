@@ -8,7 +8,9 @@ export interface ErrorCause {
   readonly count: number;
   /** The most frequent in the stage that had the most. */
   readonly message: string | null;
-  /** "in the warm-up", "in stages 1, 2, from 4s to 9s". Empty if there is nothing to tell. */
+  /** "in the warm-up", "in stages 1, 2". Empty in a run of one stage. */
+  readonly where: string;
+  /** "in stages 1, 2, from 4s to 9s". Empty if there is nothing to tell. */
   readonly when: string;
 }
 
@@ -22,8 +24,9 @@ export function errorCauses({ stages }: Pick<Report, "stages">): ErrorCause[] {
       measured.length > 0 && stages.length > 1 && formatStages(measured),
     ].filter(Boolean);
     const spans = groups.flatMap(({ span }) => span ?? []);
+    const where = places.length > 0 ? `in ${places.join(" and ")}` : "";
     const when = [
-      places.length > 0 && `in ${places.join(" and ")}`,
+      where,
       spans.length > 0 &&
       `from ${formatDuration(Math.min(...spans.map(({ first }) => first)))} to ` +
         formatDuration(Math.max(...spans.map(({ last }) => last))),
@@ -33,6 +36,7 @@ export function errorCauses({ stages }: Pick<Report, "stages">): ErrorCause[] {
       label,
       count: sumOf(groups, ({ count }) => count),
       message: most.messages[0]?.message ?? null,
+      where,
       when: when.filter(Boolean).join(", "),
     };
   }).sort((a, b) => b.count - a.count);
