@@ -163,20 +163,17 @@ Deno.test("cache hits are warned of only beyond the common opening, with a remed
   await using server = await startSimulator({ prefixCache: true, ttftMs: 0, tokenGapMs: 0 });
   await using folder = await testFolder();
   const path = await folder.write("rows.txt", rowsOf(4, "word ".repeat(200)));
-  const advice = async (data: object) => {
-    const changes = { data, load: { ...closedLoop(4, 1), base_seed: 5 } };
+  const advice = async (data: object, salt?: number) => {
+    const changes = { data, load: { ...closedLoop(4, 1), base_seed: 5, salt } };
     return warning((await runPlan(plan(server.url, changes))).report, "unexpected_cache_hits");
   };
   const rows = { path, output_distribution: 2 };
-  for (
-    const [data, remedy] of [[rows, /set data\.cache_bust\.$/], [
-      { ...rows, cache_bust: true },
-      /base_seed 5 too, use another\.$/,
-    ]] as const
-  ) {
-    assert.equal(await advice(data), undefined);
-    assert.match((await advice(data))!, remedy);
-  }
+  assert.equal(await advice(rows), undefined);
+  assert.match((await advice(rows))!, /set data\.cache_bust\.$/);
+  const busted = { ...rows, cache_bust: true };
+  assert.equal(await advice(busted, 7), undefined);
+  assert.match((await advice(busted, 7))!, /base_seed 5 too, use another\.$/);
+  assert.equal(await advice(busted), undefined, "without a salt of the plan's, each run draws one");
 });
 
 Deno.test("a template that wants parts, or cannot be rendered here, leaves chats to the server", async () => {
