@@ -45,7 +45,7 @@ Deno.test("runs and experiments are compared as a page, Markdown, JUnit and JSON
   await folder.write("before/summary.md", "My notes");
   assert.equal((await run("--out=before")).code, 0);
   assert.equal(await read("before/summary.md"), "My notes");
-  server.configure({ ttftMs: 600 });
+  server.configure({ ttftMs: 2000 });
   await folder.write(
     "gate.json",
     JSON.stringify({ label: HOSTILE, thresholds: ["ttft.p50 < 100ms", "error_rate < 50%"] }),
@@ -57,15 +57,16 @@ Deno.test("runs and experiments are compared as a page, Markdown, JUnit and JSON
     "failure",
     "passed",
   ]);
-  assert.match(await read("after/summary.md"), /^- Missed: ttft\.p50 \\< 100ms \(6\d\d ms/m);
-  await run("--out=twice", "--repeat=2", "--junit=twice.xml");
-  assert.equal(Object.keys(await casesIn(folder, "twice.xml")).length, 2);
+  assert.match(await read("after/summary.md"), /^- Missed: ttft\.p50 \\< 100ms \(2[.\d]* s/m);
+  // Two repeats a few milliseconds apart would leave one degree of freedom, and show nothing.
+  await run("--out=thrice", "--repeat=3", "--junit=thrice.xml");
+  assert.equal(Object.keys(await casesIn(folder, "thrice.xml")).length, 3);
 
   const files = ["--html=c.html", "--markdown=c.md", "--junit=c.xml"];
   const limit = "--max-regression=ttft.p50=100";
-  const three = await coordinator(folder, "compare", "before", "after", "twice", limit, ...files);
+  const three = await coordinator(folder, "compare", "before", "after", "thrice", limit, ...files);
   assert.equal(three.code, 3, three.stdout + three.stderr);
-  assert.match(three.stdout, /^A is before, and B is twice \(2 runs\)\.$/m);
+  assert.match(three.stdout, /^A is before, and B is thrice \(3 runs\)\.$/m);
   assert.match(three.stdout, /^FAILED +2 regressions over 100%/m);
   assert.deepEqual(Object.values(await casesIn(folder, "c.xml")), [
     "failure",
@@ -82,18 +83,18 @@ Deno.test("runs and experiments are compared as a page, Markdown, JUnit and JSON
     JSON.parse((await coordinator(folder, "compare", ...args, "--json")).stdout);
   const short = await json("after", "after", "--max-regression=50", "--strict");
   assert.deepEqual([short.exit_code, short.max_regression, short.stages.length], [4, 50, 1]);
-  const cells = await json("twice", "twice/experiment.json");
+  const cells = await json("thrice", "thrice/experiment.json");
   assert.deepEqual(cells.comparisons.map((one: { repeats: unknown }) => one.repeats), [{
-    a: 2,
-    b: 2,
+    a: 3,
+    b: 3,
   }]);
   // A repeat in which every request failed is recorded so, and must not be left out.
-  const experiment = JSON.parse(await read("twice/experiment.json"));
+  const experiment = JSON.parse(await read("thrice/experiment.json"));
   experiment.runs[1].outcome = "failed";
   experiment.cells[0] = summedUp(experiment.cells[0], experiment.runs);
-  await folder.write("twice/experiment.json", JSON.stringify(experiment));
-  const [subject] = await readSubjects([join(folder.path, "twice")]);
-  assert.equal(subject!.setups[0]!.paths.length, 2);
+  await folder.write("thrice/experiment.json", JSON.stringify(experiment));
+  const [subject] = await readSubjects([join(folder.path, "thrice")]);
+  assert.equal(subject!.setups[0]!.paths.length, 3);
   const old = await json(FORMAT_1, "after");
   assert.ok(old.stages[0].metrics.some((one: { metric: string }) => one.metric === "ttft.p50"));
   assert.doesNotMatch(JSON.stringify(old.warnings), /load\.(drain|timestamps)/);

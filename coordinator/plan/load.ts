@@ -24,12 +24,10 @@ import {
   withMovedInputs,
 } from "./paths.ts";
 import { problemOf, shownKey, startsWith } from "./problems.ts";
-import { isSavedConfig, readFound } from "./saved_config.ts";
+import { isSavedByInferencePerf, isSavedConfig, readFound } from "./saved_config.ts";
 import { tidy } from "./tidy.ts";
 
 export const MAX_PROBLEMS_SHOWN = 30;
-/** Keys that it spells out in every config it saves, and that people seldom write. */
-const SAVED_BY_INFERENCE_PERF = ["report.session_lifecycle", "load.worker_max_tcp_connections"];
 
 export function errorFor(draft: Draft, problems: Problem[]): InputError {
   const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
@@ -42,7 +40,7 @@ export function errorFor(draft: Draft, problems: Problem[]): InputError {
 }
 
 function check(draft: Draft, env: Environment | null, resolve: (plan: Plan) => Plan): Plan {
-  const isSaved = SAVED_BY_INFERENCE_PERF.every((key) => draft.get(key) !== undefined);
+  const isSaved = isSavedByInferencePerf(draft);
   const { value, findings } = tidy(draft.value, env, isSaved);
   const result = planSchema.safeParse(
     withReplayDefaults(withApiOfUrls(withImpliedInWorkloads(value))),
