@@ -153,8 +153,10 @@ export class TextSession implements OpenSession {
 
   /** The earlier prompt that this one goes on from, if it was counted. */
   #base(call: number): { messages: number; sum: number; counted: number } | undefined {
-    const { keeps } = this.texts.input(call);
-    const sent = keeps && this.#sent.get(keeps.call);
+    const { keeps, options } = this.texts.input(call);
+    // The server may count tools quite unlike us, so a prompt with other tools is no guide.
+    if (!keeps || this.texts.input(keeps.call).options !== options) return undefined;
+    const sent = this.#sent.get(keeps.call);
     const isKept = sent && sent.messages === keeps.messages && sent.counted !== null;
     return isKept ? { ...sent, counted: sent.counted! } : undefined;
   }
@@ -162,7 +164,8 @@ export class TextSession implements OpenSession {
   /** Only what has been added since the server last counted is in doubt. */
   #estimate(call: number, all: readonly Weighed[], sum: number): { tokens: number; doubt: number } {
     const base = this.#base(call) ?? { messages: 0, sum: 0, counted: 0 };
-    const tokens = this.counts.calls[call]!.whole?.tokens ?? base.counted + sum - base.sum;
+    const tokens = this.counts.calls[call]!.whole?.tokens ??
+      Math.max(1, base.counted + sum - base.sum);
     const added = sumOf(all.slice(base.messages), ({ doubt }) => doubt);
     return { tokens, doubt: added + Math.ceil(Math.abs(sum - base.sum) * SUM_MARGIN) };
   }

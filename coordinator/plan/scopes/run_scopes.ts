@@ -25,7 +25,9 @@ export const RUN_SCOPES: readonly Scope[] = [
     rule: "a file's prompts are sent as written, unless `data.cache_bust` is set",
     applies: (plan) =>
       !sendsTextAsWritten(plan) || plan.data.multimodal !== undefined ||
-      plan.api.type === "rerank",
+      plan.api.type === "rerank" ||
+      // A session that is played again gets words of its own.
+      runsSessions(plan.load),
   },
   {
     keys: ["load.stages"],

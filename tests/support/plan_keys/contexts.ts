@@ -262,7 +262,7 @@ const TABLE: [name: string, keys: Keys, world?: World][] = [
     "data.type": "otel_trace_replay",
     "data.otel_trace_replay": { trace_files: ["otel.jsonl"], default_max_tokens: 5 },
     "load.type": "trace_session_replay",
-    "load.stages": [{ concurrent_sessions: 2 }],
+    "load.stages": [{ concurrent_sessions: 2, num_sessions: 12 }],
   }],
   ["rerank of a file's rows, concurrent", {
     "api.type": "rerank",

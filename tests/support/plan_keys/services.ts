@@ -46,6 +46,10 @@ function tokensOf(body: Body) {
   return promptOf(body).match(/\S+/g)?.length ?? 0;
 }
 
+/** Two subsets with two splits each. Only which of them is asked for matters. */
+const HUB_DATASET_FILES = ["default", "other"]
+  .flatMap((subset) => ["train", "other"].map((split) => `${subset}/${split}.jsonl`));
+
 function hubFile(path: string) {
   const name = path.split("/").at(-1)!;
   const text = name === "traces.jsonl" ? JSON.stringify(wekaTraces(1)) : TOKENIZER_FILES[name];
@@ -118,6 +122,10 @@ export class Services {
     if (pathname === "/tokenize") {
       const count = tokensOf(JSON.parse(text));
       return Response.json({ count, tokens: Array(count).fill(1) });
+    }
+    if (pathname.startsWith("/api/datasets/") && pathname.includes("/revision/")) {
+      const siblings = HUB_DATASET_FILES.map((rfilename) => ({ rfilename }));
+      return Response.json({ sha: "c".repeat(40), siblings });
     }
     if (pathname.includes("/resolve/")) return hubFile(pathname);
     if (pathname.endsWith("/metrics")) {

@@ -69,6 +69,7 @@ export const OTEL_TRIALS = {
     given: {
       "load.type": "trace_session_replay",
       "load.stages": [{ concurrent_sessions: 1, num_sessions: 2 }],
+      "load.concurrency_level": null,
     },
   },
 };
