@@ -7,6 +7,7 @@ import { freshSeed } from "../../../shared/plan/load_section.ts";
 import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
+import { collectGarbage } from "../../../shared/process/garbage.ts";
 import type { StopSignal } from "../../../shared/process/signals.ts";
 import { counted } from "../../../shared/text.ts";
 import { VERSION } from "../../../shared/version.ts";
@@ -141,6 +142,8 @@ export class ExperimentRunner {
       this.#runs.push(run);
       this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
       afterRun?.(run);
+      // The tasks' V8 flags put this off, so each run's garbage would lie until the heap had grown.
+      collectGarbage("major");
     }
     return await this.#save();
   }
