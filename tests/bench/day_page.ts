@@ -19,7 +19,7 @@ export async function simulatedDay(): Promise<Report> {
   const { state, fleet: { members }, plan } = world;
   const cans = Array.from({ length: VARIANTS }, () => madeUpSecond(plan, RATE));
   for (let stage = 0; stage < HOURS; stage++) {
-    const { ledger, startAt } = world.start(
+    const { ledger, books, startAt } = world.start(
       rate(REGIONS * RATE, HOUR),
       0,
       undefined,
@@ -47,7 +47,7 @@ export async function simulatedDay(): Promise<Report> {
       state.timeline.closeBefore(second);
     }
     ledger.endedAt = startAt + HOUR * 1000;
-    state.endStage(ledger);
+    state.endStage(books);
   }
   state.ending = { kind: "completed" };
   return buildReport(state.record());
