@@ -49,9 +49,9 @@ export function isSavedConfig(draft: Draft): boolean {
   return SPELT_OUT.every((key) => draft.get(key) !== undefined);
 }
 
-/** It spells out every key, the unset ones as null. People may write these two, but not that too. */
+/** It spells out every key, the unset ones as null. People may write these two, or one null. */
 export function isSavedByInferencePerf(draft: Draft): boolean {
   const keys = ["report.session_lifecycle", "load.worker_max_tcp_connections"];
   return keys.every((key) => draft.get(key) !== undefined) &&
-    Object.values(draft.get("data") ?? {}).includes(null);
+    ["api", "data"].every((section) => Object.values(draft.get(section) ?? {}).includes(null));
 }
