@@ -1,48 +1,34 @@
 import { atMost, pause, systemClock, untilAborted } from "../../../shared/clock.ts";
 import { RunError } from "../../../shared/errors.ts";
-import { countDue, type Schedule } from "../../../shared/load/schedule.ts";
 import { unpackRecords } from "../../../shared/metrics/packed_records.ts";
 import { type StageShape, unitOfStage } from "../../../shared/load/stage.ts";
-import { countBelow, ENDLESS } from "../../../shared/load/stripe.ts";
 import { followsClock } from "../../../shared/plan/load_section.ts";
-import { TICK_MS } from "../../../shared/protocol/lease.ts";
-import type { Delta, Grant } from "../../../shared/protocol/messages.ts";
+import type { Delta } from "../../../shared/protocol/messages.ts";
 import { counted } from "../../../shared/text.ts";
-import { withEach } from "../../fleet/calling.ts";
 import type { FleetObserver } from "../../fleet/fleet.ts";
 import { StageBooks } from "../../fleet/ledger/stage_books.ts";
 import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
 import type { Member } from "../../fleet/member.ts";
-import { dealParts, type Part } from "../../fleet/stage_parts.ts";
+import { dealParts } from "../../fleet/stage_parts.ts";
 import type { RequestLog } from "../../formats/request_log.ts";
 import type { SessionLog } from "../../formats/session_files.ts";
 import type { Ending, StageRecord } from "../../results/record.ts";
 import type { Place } from "../../resume/journal.ts";
-import type { RunState } from "../../results/run_state.ts";
 import { StageResults } from "../../results/stage_results.ts";
 import {
   minimumStageInterval,
   type ServerMetricsCollector,
 } from "../../server_metrics/collector.ts";
-import type { PreparedRun, PreparedWorkload } from "../prepare/prepare_run.ts";
-import { inTurn } from "../prepare/workloads.ts";
-import { ServerChanges } from "../servers/server_changes.ts";
-import type { PinnedDealer } from "../supply/pinned_dealer.ts";
 import { earlyEndWarnings, partWarnings } from "./part_warnings.ts";
 import { EarlierStages } from "./earlier_stages.ts";
 import type { PlannedStage } from "./shapes.ts";
+import { type ReadierOptions, StageReadier } from "./stage_readier.ts";
 import { StageWatch } from "./stage_watch.ts";
 
-interface DriverOptions {
-  readonly prepared: PreparedRun;
-  readonly state: RunState;
-  /** Aborts when the run must end. */
-  readonly signal: AbortSignal;
+interface DriverOptions extends ReadierOptions {
   readonly requestLog: RequestLog | null;
   readonly sessionLog: SessionLog | null;
   readonly serverMetrics: ServerMetricsCollector | null;
-  /** Where a resumed run's workloads had come to. */
-  readonly places?: readonly Place[] | undefined;
   /** A stage has run to its end. */
   onFinished?(places: readonly Place[]): void;
   /** `reason` is what the run fails with if it has no stage to report. */
@@ -57,16 +43,12 @@ export interface StageFollower extends FleetObserver {
 /** Only a plan without workloads has such stages. */
 type Follow = (ledger: StageLedger) => StageFollower;
 
-/** An open loop starts with the connections that this much of its schedule will need. */
-const CONNECT_AHEAD_MS = 250;
-/** A stage waits this long to hear whether the server changed. A later answer still counts. */
-const LONGEST_LOOK_MS = 100;
 /** After the last stage no load is held up, and no later answer would count. */
 const LAST_LOOK_MS = 1000;
 /** Stages on the clock are dealt a lease ahead, so that no silence that agents ride out leaves a gap. */
 const MOST_AHEAD_MS = 60_000;
 
-/** Runs stages: supplies their rows, starts each at its time, and records them. */
+/** Starts each stage at its time, and records it. */
 export class StageDriver {
   readonly #earlier = new EarlierStages();
   readonly #options: DriverOptions;
@@ -74,17 +56,12 @@ export class StageDriver {
   #restUntil = 0;
   /** The stages that a resumed run has finished, and that the load has yet to ask for. */
   readonly #kept: StageRecord[];
-  #places: readonly Place[];
-  /** By stage, from when their first rows are dealt until the stage is. */
-  readonly #pinned = new Map<number, PinnedDealer>();
-  readonly #serverChanges: readonly ServerChanges[];
+  readonly #readier: StageReadier;
 
   constructor(options: DriverOptions) {
     this.#options = options;
     this.#kept = options.state.keptStages.filter(({ shape }) => shape.kind !== "batch");
-    this.#places = options.places ?? [];
-    this.#serverChanges = options.prepared.workloads
-      .map(({ servers, state }) => new ServerChanges(servers, state));
+    this.#readier = new StageReadier(options);
   }
 
   /** Runs a stage of the report. Throws the signal's reason if the run ended before or during it. */
@@ -124,7 +101,7 @@ export class StageDriver {
     activity: string = "Probing for saturation",
   ): Promise<StageRecord> {
     const { prepared: { fleet }, state, signal } = this.#options;
-    await this.#getReady([shape]);
+    await this.#readier.getReady([shape], this.#sequence, this.#restUntil);
     signal.throwIfAborted();
     state.activity = activity;
     const results = new StageResults(0, true);
@@ -144,14 +121,14 @@ export class StageDriver {
     const { unsent, lost } = state.record().stages.at(-1)!.requests;
     if (fleet.desertedAt < Infinity && unsent + lost > 0) this.#desert();
     const when = followsClock(plan.load) ? "While the stages ran" : "During the last stage";
-    return atMost(LAST_LOOK_MS, this.#look(when), signal);
+    return atMost(LAST_LOOK_MS, this.#readier.look(when), signal);
   }
 
   /** Starts each stage when the one before has stopped sending, and waits for all their replies. */
   async #runOnClock(stages: readonly PlannedStage[], follow?: Follow): Promise<StageRecord[]> {
     const { prepared: { plan, fleet }, state, signal, serverMetrics, end } = this.#options;
-    await untilAborted(signal, this.#goToPlaces());
-    await this.#getReady(stages.map(({ shape }) => shape));
+    await untilAborted(signal, this.#readier.goToPlaces());
+    await this.#readier.getReady(stages.map(({ shape }) => shape), this.#sequence, this.#restUntil);
     await serverMetrics?.mark();
     signal.throwIfAborted();
     const watch = new StageWatch(plan, state, end);
@@ -177,71 +154,10 @@ export class StageDriver {
     return records;
   }
 
-  async #goToPlaces(): Promise<void> {
-    const { fleet, workloads } = this.#options.prepared;
-    for (const [at, { rows, sessions }] of this.#places.entries()) {
-      if (rows) await workloads[at]!.rows!.goTo(rows, fleet.active);
-      if (sessions) workloads[at]!.sessions!.order.place = sessions;
-    }
-    this.#places = [];
-  }
-
   async #markAt(time: number, serverMetrics: ServerMetricsCollector): Promise<void> {
     const { signal } = this.#options;
     await pause(time - systemClock.now(), signal);
     if (!signal.aborted) await serverMetrics.mark(true);
-  }
-
-  /** All rows are prepared here, since that work would disturb a stage that is running. */
-  async #getReady(shapes: readonly StageShape[]): Promise<void> {
-    const { prepared: { fleet, workloads }, state, signal } = this.#options;
-    while (fleet.active.length === 0 && !fleet.isDeserted && !signal.aborted) {
-      state.activity = "Waiting for an agent to join";
-      await pause(TICK_MS, signal);
-    }
-    const hasRows = workloads.some(({ keeper }) => keeper !== null);
-    const stages = (hasRows ? shapes : shapes.slice(0, 1))
-      .map((shape, ahead) => dealParts(workloads, shape, this.#sequence + ahead));
-    if (hasRows && shapes[0]!.kind !== "batch") {
-      await untilAborted(signal, inTurn(workloads, signal, (one) => this.#supply(one, stages)));
-    }
-    await untilAborted(
-      signal,
-      inTurn(
-        stages[0]!,
-        signal,
-        async (part) => await part.sessions?.prime(this.#sequence, part, signal),
-      ),
-    );
-    state.activity = this.#sequence === 0 ? "Opening connections" : "Pausing between stages";
-    await pause(this.#restUntil - systemClock.now(), signal);
-    const connecting = stages[0]!.map(({ workload, schedule, grants }) =>
-      withEach(
-        [...grants.keys()],
-        (member) =>
-          member.call("connect_ahead", connectionsFor(grants.get(member)!, schedule), { workload }),
-      )
-    );
-    const looking = this.#sequence > 0 ? this.#look(`Before stage ${state.stagesDealt}`) : null;
-    const looked = looking && atMost(LONGEST_LOOK_MS, looking, signal);
-    await untilAborted(signal, Promise.all([...connecting, looked]));
-  }
-
-  async #look(when: string): Promise<void> {
-    await Promise.all(this.#serverChanges.map((changes) => changes.look(when)));
-  }
-
-  async #supply(
-    { workload, keeper, ownRows }: PreparedWorkload,
-    stages: readonly (readonly Part[])[],
-  ): Promise<void> {
-    const deals = stages.flat().filter((part) => part.workload === workload);
-    if (keeper === null || deals.length === 0) return;
-    if (ownRows === null) return await keeper.supply(deals);
-    for (const [ahead, deal] of deals.entries()) {
-      const stage = this.#sequence + ahead;
-      this.#pinned.set(stage, await keeper.pin(await ownRows(), stage, deal));
-    }
   }
 
   #begin(
@@ -312,8 +228,7 @@ export class StageDriver {
     });
     if (reportIndex !== null) state.warn(...partWarnings(reportIndex, shape, workloads, parts));
     const drainMs = drainSeconds * 1000;
-    const pinned = this.#pinned.get(stage);
-    this.#pinned.delete(stage);
+    const pinned = this.#readier.takePinned(stage);
     const pinsRows = pinned && true;
     const terms = { stage, reportIndex, shape, startAt, runOffsetMs, drainMs, pinsRows };
     const ledger = new StageBooks(fleet, terms, parts, {
@@ -349,10 +264,4 @@ export class StageDriver {
   #desert(): void {
     this.#options.end({ kind: "deserted" }, new RunError("Every agent left or was lost."));
   }
-}
-
-function connectionsFor({ stripes, slots }: Grant, schedule: Schedule | null): number {
-  const owned = stripes.length === 0 && schedule === null ? Infinity : countBelow(stripes, ENDLESS);
-  const soon = schedule ? countBelow(stripes, countDue(schedule, CONNECT_AHEAD_MS)) : Infinity;
-  return Math.min(slots ?? Infinity, owned, Math.max(1, soon));
 }
