@@ -3,6 +3,7 @@ import { type DueCall, SessionGraph } from "../../shared/sessions/graph.ts";
 import type { SessionRecord } from "../../shared/sessions/session_record.ts";
 import type { Reply } from "../api/target.ts";
 import { turnReplyOf } from "../load/rests.ts";
+import { believedCachedTokens } from "../measure/usage.ts";
 import type { Prompt } from "../prompts/prompt_source.ts";
 import type { Playable } from "./held_sessions.ts";
 
@@ -32,12 +33,10 @@ export class Playing {
 
   succeed(call: number, prompt: Prompt, reply: Reply, outputTokens: number): DueCall[] {
     const said = turnReplyOf(prompt, reply, outputTokens);
-    const { cachedTokens: cached } = reply;
+    const cached = believedCachedTokens(said.promptTokens, reply);
     this.#inputTokens += said.promptTokens ?? prompt.inputTokens;
     this.#outputTokens += outputTokens;
-    if (cached !== null && cached >= 0 && cached <= (said.promptTokens ?? -1)) {
-      this.#cachedTokens = (this.#cachedTokens ?? 0) + cached;
-    }
+    if (cached !== null) this.#cachedTokens = (this.#cachedTokens ?? 0) + cached;
     this.session.prompts.replied(call, said);
     return this.graph.succeed(call, reply.endedAt);
   }
