@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { z } from "zod";
 import { resolveInputPaths, resolveOutputPaths } from "../coordinator/plan/paths.ts";
-import { trespassesOf } from "../coordinator/web/confine.ts";
+import { trespassesOf } from "../coordinator/web/service/confine.ts";
 import { targetsOf, targetsOfAgent } from "../shared/plan/safety/allowed_targets.ts";
 import * as fields from "../shared/plan/values/fields.ts";
 import { innerOf, markOf } from "../shared/plan/values/marks.ts";

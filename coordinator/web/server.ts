@@ -8,12 +8,15 @@ import { cannotListen, type ListenAddress, urlOf } from "../../shared/process/mo
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { decode, decoderFor } from "../io/encoding.ts";
 import type { Run, RunOutcome } from "../run/run.ts";
-import { Access, WRONG_TYPE } from "./access.ts";
-import { createApp, sendPage } from "./app.ts";
-import type { Limits } from "./confine.ts";
-import { LiveRun } from "./live_run.ts";
-import { listPage, pathOfRun, runPage } from "./pages.ts";
-import { Service } from "./service.ts";
+import { createApp } from "./app.ts";
+import { addConsolePages } from "./console/pages.ts";
+import { Access, WRONG_TYPE } from "./http/access.ts";
+import { sendPage } from "./http/reply.ts";
+import { LiveRun } from "./live/live_run.ts";
+import { runPage } from "./live/run_page.ts";
+import { pathOfRun } from "./runs/routes.ts";
+import type { Limits } from "./service/confine.ts";
+import { Service } from "./service/service.ts";
 
 const PLAN_TYPES = /^(application\/(json|yaml|x-yaml)|text\/yaml)\s*(;|$)/i;
 /** How long watchers get to take in the verdict. */
@@ -63,9 +66,7 @@ export async function serveRuns(
 ): Promise<void> {
   const service = new Service(limits, broker);
   const app = createApp(new Access(address, Deno.env.get), service, { hasList: true });
-  app.get("/", async (context) => {
-    return sendPage(context, listPage(await service.list(), new URL(context.req.url).origin));
-  });
+  addConsolePages(app, service);
   app.get("/api/agents", async (context) => context.json(await service.agents()));
   app.get("/api/runs", async (context) => context.json(await service.list()));
   app.post("/api/runs", async (context) => {

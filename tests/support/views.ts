@@ -3,8 +3,8 @@ import { answerOf } from "../../coordinator/judge/answers/answer.ts";
 import { viewOf } from "../../coordinator/page/view.ts";
 import { type Report, reportSchema } from "../../coordinator/report/schema.ts";
 import { renderSummary } from "../../coordinator/terminal/summary.ts";
-import { listPage } from "../../coordinator/web/pages.ts";
-import { finishedRun } from "../../coordinator/web/shown_run.ts";
+import { listPage } from "../../coordinator/web/console/pages.ts";
+import { finishedRun } from "../../coordinator/web/runs/shown_run.ts";
 
 const OUTCOMES = {
   met: ["Met", "good"],

@@ -1,14 +1,20 @@
-import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
-import { sumRequests } from "../../shared/metrics/request_counts.ts";
-import { buildReport } from "../judge/build_report.ts";
-import type { View } from "../page/elements/chart.ts";
-import { markup } from "../page/elements/markup.ts";
-import { type Headline, modelOf, viewOf } from "../page/view.ts";
-import type { Report } from "../report/schema.ts";
-import type { RunRecord } from "../results/record.ts";
-import type { Run, RunOutcome } from "../run/run.ts";
-import { statusOf } from "../terminal/status.ts";
-import { failedRun, finishedRun, type RunStatus, type ShownRun } from "./shown_run.ts";
+import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
+import { sumRequests } from "../../../shared/metrics/request_counts.ts";
+import { buildReport } from "../../judge/build_report.ts";
+import type { View } from "../../page/elements/chart.ts";
+import { markup } from "../../page/elements/markup.ts";
+import { type Headline, modelOf, viewOf } from "../../page/view.ts";
+import type { Report } from "../../report/schema.ts";
+import type { RunRecord } from "../../results/record.ts";
+import type { Run, RunOutcome } from "../../run/run.ts";
+import { statusOf } from "../../terminal/status.ts";
+import {
+  BLANK_STATUS,
+  failedRun,
+  finishedRun,
+  type RunStatus,
+  type ShownRun,
+} from "../runs/shown_run.ts";
 
 const FRESH_MS = 900;
 /** A view is kept this many times as long as it took to make, so watching never slows the run. */
@@ -83,6 +89,7 @@ export class LiveRun implements ShownRun {
     const record = this.run.record();
     const { succeeded, failed } = sumRequests(record.stages.filter(({ warmup }) => !warmup));
     return {
+      ...BLANK_STATUS,
       id: this.id,
       state: this.#state,
       started_at: record.startedAt === null ? null : new Date(record.startedAt).toISOString(),
@@ -93,9 +100,7 @@ export class LiveRun implements ShownRun {
       message: progressOf(record, this.#state).sentence,
       succeeded,
       failed,
-      exit_code: null,
-      status: null,
-      headline: null,
+      can_stop: true,
     };
   }
 

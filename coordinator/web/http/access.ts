@@ -2,10 +2,10 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
 import { getCookie, setCookie } from "hono/cookie";
 import { HTTPException } from "hono/http-exception";
-import { bareHost, isLoopback } from "../../shared/address.ts";
-import type { Environment } from "../../shared/environment.ts";
-import { InputError } from "../../shared/errors.ts";
-import type { ListenAddress } from "../../shared/process/monitoring.ts";
+import { bareHost, isLoopback } from "../../../shared/address.ts";
+import type { Environment } from "../../../shared/environment.ts";
+import { InputError } from "../../../shared/errors.ts";
+import type { ListenAddress } from "../../../shared/process/monitoring.ts";
 
 const TOKEN_VARIABLE = "TOKENFLEET_WEB_TOKEN";
 const TOKEN = /^[!-~]{16,512}$/;

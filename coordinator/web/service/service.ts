@@ -1,21 +1,21 @@
 import { join } from "node:path";
 import { HTTPException } from "hono/http-exception";
-import type { BrokerSettings } from "../../shared/bus/broker_settings.ts";
-import { randomId } from "../../shared/bus/bus.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import type { Plan } from "../../shared/plan/schema.ts";
-import type { StopSignal } from "../../shared/process/signals.ts";
-import { printable } from "../../shared/text.ts";
-import { agentsAt } from "../fleet/agents_at.ts";
-import { agentsAtBroker, localAgents } from "../fleet/connection.ts";
-import type { ListedAgent } from "../fleet/roll_call.ts";
-import { compactTime } from "../report/numbers.ts";
-import { Run } from "../run/run.ts";
-import { uploadReport } from "../sinks/upload.ts";
+import type { BrokerSettings } from "../../../shared/bus/broker_settings.ts";
+import { randomId } from "../../../shared/bus/bus.ts";
+import { messageOf, UserError } from "../../../shared/errors.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
+import type { StopSignal } from "../../../shared/process/signals.ts";
+import { printable } from "../../../shared/text.ts";
+import { agentsAt } from "../../fleet/agents_at.ts";
+import { agentsAtBroker, localAgents } from "../../fleet/connection.ts";
+import type { ListedAgent } from "../../fleet/roll_call.ts";
+import { compactTime } from "../../report/numbers.ts";
+import { Run } from "../../run/run.ts";
+import { uploadReport } from "../../sinks/upload.ts";
 import { Archive } from "./archive.ts";
 import { confinedEnvironment, confinedPlan, type Limits } from "./confine.ts";
-import { LiveRun } from "./live_run.ts";
-import { failedRun, type RunStatus, type ShownRun } from "./shown_run.ts";
+import { LiveRun } from "../live/live_run.ts";
+import { failedRun, type RunStatus, type ShownRun } from "../runs/shown_run.ts";
 
 const REMEMBERED_FAILURES = 20;
 

@@ -1,6 +1,6 @@
 /// <reference lib="dom" />
-import { drawCharts } from "../../page/browser/charts.ts";
-import type { View } from "../../page/elements/chart.ts";
+import { drawCharts } from "../../../page/browser/charts.ts";
+import type { View } from "../../../page/elements/chart.ts";
 
 const stopButton = document.querySelector<HTMLButtonElement>("#stop")!;
 const markForm = document.querySelector<HTMLFormElement>("#mark")!;

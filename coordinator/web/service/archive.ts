@@ -1,9 +1,9 @@
 import { lstat, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { InputError } from "../../shared/errors.ts";
-import { changesOf } from "../formats/report_file.ts";
-import { locateReport, readReport } from "../store/read.ts";
-import { failedRun, finishedRun, type RunStatus, type ShownRun } from "./shown_run.ts";
+import { InputError } from "../../../shared/errors.ts";
+import { changesOf } from "../../formats/report_file.ts";
+import { locateReport, readReport } from "../../store/read.ts";
+import { failedRun, finishedRun, type RunStatus, type ShownRun } from "../runs/shown_run.ts";
 
 const MAX_LISTED = 200;
 /** One name that is not hidden: never a path. */

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { SESSION_LOAD } from "../../tests/support/block_traces.ts";
-import { testFolder } from "../../tests/support/folder.ts";
-import { assertRefused } from "../../tests/support/refusal.ts";
+import { SESSION_LOAD } from "../../../tests/support/block_traces.ts";
+import { testFolder } from "../../../tests/support/folder.ts";
+import { assertRefused } from "../../../tests/support/refusal.ts";
 import { confinedPlan } from "./confine.ts";
 
 // Plans are only checked here, never run, so no address in them is contacted.

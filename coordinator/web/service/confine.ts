@@ -1,15 +1,15 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
-import type { Environment } from "../../shared/environment.ts";
-import { InputError } from "../../shared/errors.ts";
-import { agentTraceKeys } from "../../shared/plan/agent_traces/rules.ts";
-import { USUAL_DATASETS } from "../../shared/plan/data_section.ts";
-import { type MarkedText, textsOf } from "../../shared/plan/values/marks.ts";
-import { type Plan, planSchema } from "../../shared/plan/schema.ts";
-import { printable } from "../../shared/text.ts";
-import { parsePlan } from "../plan/load.ts";
-import { inputPathsOf } from "../plan/paths.ts";
-import { isLoopbackUrl } from "./access.ts";
+import type { Environment } from "../../../shared/environment.ts";
+import { InputError } from "../../../shared/errors.ts";
+import { agentTraceKeys } from "../../../shared/plan/agent_traces/rules.ts";
+import { USUAL_DATASETS } from "../../../shared/plan/data_section.ts";
+import { type MarkedText, textsOf } from "../../../shared/plan/values/marks.ts";
+import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
+import { printable } from "../../../shared/text.ts";
+import { parsePlan } from "../../plan/load.ts";
+import { inputPathsOf } from "../../plan/paths.ts";
+import { isLoopbackUrl } from "../http/access.ts";
 
 /** What the operator lets a submitted plan do. */
 export interface Limits {

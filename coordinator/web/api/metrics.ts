@@ -1,20 +1,20 @@
-import { sumOf } from "../../shared/collections.ts";
-import { sumRequests } from "../../shared/metrics/request_counts.ts";
-import { generates } from "../../shared/plan/values/apis.ts";
-import { workloadsOf } from "../../shared/plan/workloads.ts";
-import { metricText, type Sample } from "../../shared/process/monitoring.ts";
-import { VERSION } from "../../shared/version.ts";
-import { AGENT_STATES } from "../report/schema.ts";
+import { sumOf } from "../../../shared/collections.ts";
+import { sumRequests } from "../../../shared/metrics/request_counts.ts";
+import { generates } from "../../../shared/plan/values/apis.ts";
+import { workloadsOf } from "../../../shared/plan/workloads.ts";
+import { metricText, type Sample } from "../../../shared/process/monitoring.ts";
+import { VERSION } from "../../../shared/version.ts";
+import { AGENT_STATES } from "../../report/schema.ts";
 import type {
   AgentRecord,
   Results,
   RunRecord,
   StageRecord,
   WorkloadRecord,
-} from "../results/record.ts";
-import type { Figures } from "../results/time/flow.ts";
-import { recordFor } from "../results/workload_view.ts";
-import type { LiveRun } from "./live_run.ts";
+} from "../../results/record.ts";
+import type { Figures } from "../../results/time/flow.ts";
+import { recordFor } from "../../results/workload_view.ts";
+import type { LiveRun } from "../live/live_run.ts";
 
 type Family = [name: string, help: string, samples: Sample[]];
 

@@ -1,14 +1,29 @@
-import { concluded } from "../judge/conclusions/conclusion.ts";
-import { NO_TIME, type View } from "../page/elements/chart.ts";
-import { banner, modelOf, viewOf } from "../page/view.ts";
-import { modelsOf } from "../report/roster.ts";
-import type { Conclusion, Report } from "../report/schema.ts";
+import { concluded } from "../../judge/conclusions/conclusion.ts";
+import { NO_TIME, type View } from "../../page/elements/chart.ts";
+import { banner, modelOf, viewOf } from "../../page/view.ts";
+import { modelsOf } from "../../report/roster.ts";
+import type { Conclusion, Report } from "../../report/schema.ts";
+
+/** What a list of runs shows of each: null where it was not measured. Times are in seconds. */
+export interface HeadlineFigures {
+  /** The stage that they are of, or null if they are of the whole run. */
+  readonly stage: number | null;
+  readonly requests_per_second: number | null;
+  readonly output_tokens_per_second: number | null;
+  readonly ttft_p50: number | null;
+  readonly ttft_p99: number | null;
+  readonly tpot_p50: number | null;
+  /** From 0 to 1. */
+  readonly error_rate: number | null;
+}
 
 /** A run as the API tells of it. The counts leave out warm-ups. */
 export interface RunStatus {
   readonly id: string;
+  readonly kind: "run" | "experiment";
+  readonly label: string | null;
   /** A run that `failed` ended without a report. */
-  readonly state: "running" | "stopping" | "finished" | "failed";
+  readonly state: "queued" | "running" | "stopping" | "finished" | "failed";
   readonly started_at: string | null;
   readonly model: string | null;
   /** What it is doing, or how it ended. */
@@ -20,7 +35,32 @@ export interface RunStatus {
   readonly status: Report["status"] | null;
   /** The word and tone that lead its report. */
   readonly headline: Pick<Conclusion, "word" | "tone"> | null;
+  /** Null until it has ended, and for an experiment. */
+  readonly figures: HeadlineFigures | null;
+  /** Where its files are, on the coordinator's machine. */
+  readonly folder: string | null;
+  /** 1 for the next to start, and null unless it is `queued`. */
+  readonly queue_position: number | null;
+  /** Whether it can be stopped from here, which a run of another process cannot. */
+  readonly can_stop: boolean;
 }
+
+/** A status of which nothing is known, to spread beneath what is. */
+export const BLANK_STATUS = {
+  kind: "run",
+  label: null,
+  started_at: null,
+  model: null,
+  succeeded: null,
+  failed: null,
+  exit_code: null,
+  status: null,
+  headline: null,
+  figures: null,
+  folder: null,
+  queue_position: null,
+  can_stop: false,
+} as const satisfies Partial<RunStatus>;
 
 /** A run behind a page, whether going or over. */
 export interface ShownRun {
@@ -41,7 +81,7 @@ export function finishedRun(id: string, report: Report): ShownRun {
   const { succeeded, failed } = report.summary.requests;
   const headline = { word: conclusion.word, tone: conclusion.tone };
   const model = modelOf(modelsOf(report), report.plan);
-  const facts = { started_at, model, message, succeeded, failed };
+  const facts = { ...BLANK_STATUS, started_at, model, message, succeeded, failed };
   return {
     ...OVER,
     report,
@@ -51,20 +91,12 @@ export function finishedRun(id: string, report: Report): ShownRun {
 }
 
 export function failedRun(id: string, message: string, exit_code: number): ShownRun {
-  const unknown = {
-    started_at: null,
-    model: null,
-    succeeded: null,
-    failed: null,
-    status: null,
-    headline: null,
-  };
   const verdict = String(banner({ word: "no report", tone: "bad", sentence: message }));
   const drawings = { charts: [], time: NO_TIME };
   return {
     ...OVER,
     report: null,
-    status: () => ({ id, state: "failed", message, exit_code, ...unknown }),
+    status: () => ({ ...BLANK_STATUS, id, state: "failed", message, exit_code }),
     view: () => ({ title: "no report · tokenfleet", parts: { verdict }, ...drawings, final: true }),
   };
 }
