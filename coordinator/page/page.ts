@@ -34,6 +34,10 @@ export const CHART_MODULES: readonly URL[] = [
   "browser/tools.ts",
 ].map((path) => new URL(path, import.meta.url));
 
+/** What a page needs to keep itself up to date. They go ahead of the module that uses them. */
+export const POLLING_MODULES: readonly URL[] = ["browser/patch.ts", "browser/poll.ts"]
+  .map((path) => new URL(path, import.meta.url));
+
 /** uPlot reads this once, as it loads. Paper and saved pictures need more than a plain screen has. */
 const SHARPEN = "window.devicePixelRatio = Math.max(2, devicePixelRatio);\n";
 
@@ -43,7 +47,7 @@ function read(url: URL | string): string {
 }
 
 /** Joins modules into one script, in which they share a scope and so need no imports. */
-function link(modules: readonly URL[]): string {
+export function linkModules(modules: readonly URL[]): string {
   return modules.map((url) => stripTypeScriptTypes(read(url)).replace(/^import [^;]*;/gm, ""))
     .join("\n");
 }
@@ -56,14 +60,18 @@ function sourceOf(text: string): string {
 export function plainPage(
   title: string,
   body: string,
-  { controls, scripts = [], allow = [] }: {
+  { controls, scripts = [], styles = [], allow = [] }: {
     controls?: Content;
     scripts?: readonly string[];
+    /** Style sheets besides those of every page. */
+    styles?: readonly URL[];
     allow?: readonly ("connect-src" | "form-action")[];
   } = {},
 ): Page {
   const style = read(import.meta.resolve("uplot/dist/uPlot.min.css")) +
-    ["style.css", "print.css"].map((name) => read(new URL(name, import.meta.url))).join("");
+    ["style.css", ...styles, "print.css"].map((name) => read(new URL(name, import.meta.url))).join(
+      "",
+    );
   const policy = [
     "default-src 'none'",
     "base-uri 'none'",
@@ -95,7 +103,7 @@ export function viewPage(view: View, { controls, liveScript }: PageOptions = {})
 <noscript><p class="note">The charts need JavaScript; the tables do not.</p></noscript>
 <script type="application/json" id="drawings">${data}</script>`;
   const script = SHARPEN + read(import.meta.resolve("uplot/dist/uPlot.iife.min.js")) +
-    link([...CHART_MODULES, ...liveScript ? [liveScript] : []]);
+    linkModules([...CHART_MODULES, ...liveScript ? [...POLLING_MODULES, liveScript] : []]);
   return plainPage(title, body, {
     controls,
     scripts: [script],

@@ -1,5 +1,6 @@
 /// <reference lib="dom" />
 import { drawCharts } from "../../../page/browser/charts.ts";
+import { patch } from "../../../page/browser/patch.ts";
 import type { View } from "../../../page/elements/chart.ts";
 
 const stopButton = document.querySelector<HTMLButtonElement>("#stop")!;
@@ -8,32 +9,12 @@ const notice = document.getElementById("notice")!;
 const runPath = stopButton.dataset.run!;
 let shownParts: View["parts"] = {};
 
-/** Changes only what differs, which keeps the reader's focus and scrolling, and the charts. */
-function patch(holder: Element, fresh: Element): void {
-  const [olds, news] = [Array.from(holder.childNodes), Array.from(fresh.childNodes)];
-  news.forEach((node, at) => {
-    const old = olds[at];
-    if (old === undefined) holder.append(node);
-    else if (!isSameFrame(old, node)) old.replaceWith(node);
-    else if (!(old as Element).matches(".plot")) patch(old as Element, node as Element);
-  });
-  olds.slice(news.length).forEach((old) => old.remove());
-}
-
-/** Elements that differ at most in what they hold. */
-function isSameFrame(old: Node, fresh: Node): boolean {
-  if (!(old instanceof Element) || old instanceof HTMLTemplateElement) return false;
-  const frame = old.cloneNode() as Element;
-  frame.removeAttribute("open");
-  return frame.isEqualNode(fresh.cloneNode());
-}
-
 function show({ data }: MessageEvent<string>): void {
   const view: View = JSON.parse(data);
   for (const holder of Array.from(document.querySelectorAll<HTMLElement>("main > div"))) {
     const html = view.parts[holder.id] ?? "";
     if (html === shownParts[holder.id]) continue;
-    patch(holder, Object.assign(document.createElement("div"), { innerHTML: html }));
+    patch(holder, html);
   }
   shownParts = view.parts;
   document.title = view.title;
