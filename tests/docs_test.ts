@@ -1,36 +1,53 @@
 import assert from "node:assert/strict";
 import { existsSync, globSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { FAILURE_LABELS } from "../agent/http/failures.ts";
+import { OVERFLOW_LABEL } from "../shared/metrics/tally.ts";
+import { UNUSABLE_ROW } from "../shared/protocol/preparation.ts";
+import { WARNING_CODES } from "../shared/warning.ts";
 import { PROJECT_ROOT } from "./support/process.ts";
 
 const find = (pattern: string) => globSync(pattern, { cwd: PROJECT_ROOT });
 const read = (path: string) => Deno.readTextFileSync(join(PROJECT_ROOT, path));
 const captured = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, it]) => it);
 
-/** The places where the source gives a warning its code, as text in quotes. */
-const NAMINGS = [
-  /\bcode(?::| =) ((?:\w+ \? )?"\w+"(?: : "\w+")?)/g,
-  /(?:[.#]warn|\.warnings|#attempt)\(\s*("\w+")/g,
-];
-
-function codesIn(source: string): string[] {
-  const tuples = source.includes("[code: string") ? captured(source, /\[\s*("\w+"),/g) : [];
-  const checks = captured(source, /^export const \w+_CHECKS\b.*\n([^]*?)^\};/gm);
-  return [
-    ...captured([...NAMINGS.flatMap((it) => captured(source, it)), ...tuples].join(), /"(\w+)"/g),
-    ...captured(checks.join("\n"), /^ {2}(\w+):/gm),
-    ...captured(source, /code: `\$\{of\}(\w+)`/g).flatMap((
-      end,
-    ) => [`prompt${end}`, `output${end}`]),
-  ].filter((code) => code.includes("_"));
+/** The names in the first column of a page's tables that have this heading, each with its row. */
+function entriesOf(page: string, heading: string) {
+  const tables = captured(read(page), /((?:^\|.*\n)+)/gm).map((table) =>
+    table.trim().split("\n").map((row) => row.split("|").slice(1, -1).map((cell) => cell.trim()))
+  );
+  return tables.filter(([head]) => head[0] === heading).flatMap(([head, _rule, ...rows]) =>
+    rows.flatMap((cells) => {
+      const row = Object.fromEntries(head.map((column, at) => [column, cells[at]]));
+      return captured(cells[0], /`([^`]+)`/g).map((name) => ({ name, row }));
+    })
+  );
 }
 
-Deno.test("the page of warnings lists the codes of the source, and no others", () => {
-  const sources = find("{agent,coordinator,shared}/**/*.ts").filter((it) => !/_test\.ts$/.test(it));
-  const given = new Set(sources.map(read).flatMap(codesIn));
-  const cells = captured(read("docs/warnings.md"), /^\|([^|]*)/gm);
-  assert.ok(given.size > 50, "too few codes were seen");
-  assert.deepEqual(new Set(captured(cells.join(), /`(\w+)`/g)), given);
+const INDEXED = {
+  Code: WARNING_CODES,
+  Label: [...FAILURE_LABELS, UNUSABLE_ROW, OVERFLOW_LABEL],
+};
+
+for (const [heading, names] of Object.entries(INDEXED)) {
+  Deno.test(`the index has each ${heading.toLowerCase()} once, with its meaning and remedy`, () => {
+    const entries = entriesOf("docs/warnings.md", heading);
+    assert.deepEqual(entries.map(({ name }) => name).sort(), names.toSorted());
+    const isSentence = (cell = "") => /\S \S.*\.$/.test(cell);
+    const lacking = entries.filter(({ row }) =>
+      !isSentence(row.Meaning) || !isSentence(row.Remedy)
+    );
+    assert.deepEqual(lacking, []);
+  });
+}
+
+// The compiler holds the source to the list. This holds the list to the source.
+Deno.test("the source names every listed warning code", () => {
+  const source = find("{agent,coordinator}/**/*.ts").filter((it) => !it.endsWith("_test.ts"))
+    .map(read).join("\n");
+  const checks = captured(source, /_CHECKS: Checks = \{\n([^]*?)^\};/gm).join("");
+  const named = new Set([...captured(source, /"(\w+)"/g), ...captured(checks, /^ {2}(\w+):/gm)]);
+  assert.deepEqual(WARNING_CODES.filter((code) => !named.has(code)), []);
 });
 
 const proseOf = (path: string) => read(path).replace(/^ *```[^]*?^ *```/gm, "");
@@ -41,7 +58,7 @@ function anchorsOf(path: string): string[] {
 }
 
 Deno.test("every relative link in the docs leads to a file, and to a heading in it", () => {
-  const links = ["README.md", ...find("docs/*.md")].flatMap((page) =>
+  const links = ["README.md", ...find("docs/**/*.md")].flatMap((page) =>
     captured(proseOf(page), /\]\((?!\w+:)([^)\s]+)\)/g).map((link) => ({ page, link }))
   );
   assert.ok(links.length > 50, "too few links were seen");

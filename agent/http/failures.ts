@@ -94,6 +94,14 @@ const MESSAGE_NAMES: readonly (readonly [RegExp, string])[] = [
   [/timeout|timed out/i, "Timeout"],
   [UNKNOWN_MODEL, "Model Not Found"],
 ];
+const UNNAMED = "other";
+
+/** Every label of a failed request. "STATUS" stands for any HTTP status that has no name here. */
+export const FAILURE_LABELS: readonly string[] = [
+  ...Object.values(CAUSES).map(([label]) => label),
+  ...Object.entries(STATUS_NAMES).map(([status, name]) => `${status} - ${name}`),
+  ...[...MESSAGE_NAMES.map(([, name]) => name), UNNAMED].map((name) => `STATUS - ${name}`),
+];
 
 export function isRedirect(status: number): boolean {
   return status >= 300 && status < 400;
@@ -107,7 +115,7 @@ export function redirectMessage(location: string | null): string {
 
 export function statusFailure(status: number, body: string, location: string | null): Failure {
   const name = STATUS_NAMES[status] ??
-    MESSAGE_NAMES.find(([pattern]) => pattern.test(body))?.[1] ?? "other";
+    MESSAGE_NAMES.find(([pattern]) => pattern.test(body))?.[1] ?? UNNAMED;
   const message = isRedirect(status) ? redirectMessage(location) : serverMessage(body);
   return {
     label: `${status} - ${name}`,

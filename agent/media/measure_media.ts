@@ -15,7 +15,7 @@ import { PURPOSE, Random } from "../../shared/load/random.ts";
 import { mediaSources } from "../../shared/plan/media_rules.ts";
 import { constantOf } from "../../shared/plan/values/distribution.ts";
 import { clip, counted } from "../../shared/text.ts";
-import type { Warning } from "../../shared/warning.ts";
+import type { Warning, WarningCode } from "../../shared/warning.ts";
 import { promptRoom } from "../api/dialects.ts";
 import { describeLimit } from "../prompts/lengths.ts";
 import { textOf } from "../prompts/parts.ts";
@@ -94,7 +94,7 @@ class MediaTrial {
     return { costs, mostTokens, warnings: this.#warnings };
   }
 
-  #warn(code: string, message: string): void {
+  #warn(code: WarningCode, message: string): void {
     this.#warnings.push({ code, message });
   }
 

@@ -5,7 +5,7 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import { DIALECTS } from "../../shared/plan/server_section.ts";
 import { API_TRAITS, generates, takesMessages } from "../../shared/plan/values/apis.ts";
 import { type Dialect, type ServerInfo } from "../../shared/protocol/server_info.ts";
-import type { Warning } from "../../shared/warning.ts";
+import type { Warning, WarningCode } from "../../shared/warning.ts";
 import { PROFILES } from "../api/dialects.ts";
 import { APIS } from "../api/registry.ts";
 import { fixedFields, formatFields, grammarNeedsEos } from "../api/request_body.ts";
@@ -92,7 +92,7 @@ function unusedOmissions(plan: Plan, server: ServerInfo): string | null {
 
 export function serverWarnings(plan: Plan, server: ServerInfo, listed: Listed): Warning[] {
   const given = givenDialect(plan);
-  const messages: [code: string, message: string | null | false][] = [
+  const messages: [code: WarningCode, message: string | null | false][] = [
     [
       "server_type_differs",
       given !== null && given !== server.dialect &&
@@ -103,7 +103,7 @@ export function serverWarnings(plan: Plan, server: ServerInfo, listed: Listed): 
     ["omit_fields_unused", unusedOmissions(plan, server)],
     ["model_not_listed", unlistedModels(plan, server, listed)],
     ["ignore_eos_breaks_gpt_oss", harmonyRisk(plan, server)],
-    ...(server.preflight?.changes ?? []).map((change): [string, string] => [
+    ...(server.preflight?.changes ?? []).map((change): [WarningCode, string] => [
       "request_adapted",
       `${server.preflight!.url}: ${change}`,
     ]),

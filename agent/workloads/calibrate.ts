@@ -5,7 +5,7 @@ import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
 import { readsDataset } from "../../shared/plan/rules.ts";
 import type { Calibration } from "../../shared/protocol/preparation.ts";
 import { clip } from "../../shared/text.ts";
-import type { Warning } from "../../shared/warning.ts";
+import type { Warning, WarningCode } from "../../shared/warning.ts";
 import { promptRoom } from "../api/dialects.ts";
 import { APIS } from "../api/registry.ts";
 import { type MeasuredMedia, measureMedia } from "../media/measure_media.ts";
@@ -261,7 +261,11 @@ class Calibrator {
     });
   }
 
-  async #attempt(code: string, action: string, work: () => Promise<boolean>): Promise<boolean> {
+  async #attempt(
+    code: WarningCode,
+    action: string,
+    work: () => Promise<boolean>,
+  ): Promise<boolean> {
     try {
       return await work();
     } catch (error) {

@@ -193,7 +193,7 @@ export function compareSetups(a: Setup, b: Setup, options: CompareOptions = {}):
     ...unpaired(first, "A", pairs),
     ...unpaired(second, "B", pairs),
     ...unlikeLoads(pairs),
-    ...unmeasured.map((name) => (
+    ...unmeasured.map((name): Warning => (
       { code: "figure_unmeasured", message: `${name} has a limit, but neither run measured it.` }
     )),
   ];

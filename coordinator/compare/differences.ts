@@ -80,7 +80,7 @@ function lengths(a: Report, b: Report, of: "prompt" | "output"): Warning[] {
   if (Math.abs(second - first) <= first * LENGTH_TOLERANCE) return [];
   const message = `The mean ${of} is ${formatNumber(first)} tokens in A and ` +
     `${formatNumber(second)} in B.`;
-  return [{ code: `${of}_lengths_differ`, message }];
+  return [{ code: of === "prompt" ? "prompt_lengths_differ" : "output_lengths_differ", message }];
 }
 
 function inEach(what: string, first: string, second: string): string {

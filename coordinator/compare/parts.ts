@@ -9,7 +9,7 @@ import { PART_KINDS, type PartKind } from "./batches.ts";
 import type { Slice } from "./confidence.ts";
 
 const SHARE_TOLERANCE = 0.01;
-const WARNINGS = { regions: { code: "regions_differ" }, workloads: { code: "workloads_differ" } };
+const CODES = { regions: "regions_differ", workloads: "workloads_differ" } as const;
 
 /** A run's measured stages, or one of them. */
 export interface Scope {
@@ -89,6 +89,6 @@ export function partWarnings(a: Report, b: Report, pairs: readonly PartPair[]): 
       alone.length > 0 && `Only one run had load in ${formatNames(alone)}.`,
       moved.length > 0 &&
       `The runs gave ${formatNames(moved)} different shares, so throughput is not compared there.`,
-    ].flatMap((message) => message ? { ...WARNINGS[kind], message } : []);
+    ].flatMap((message) => message ? { code: CODES[kind], message } : []);
   });
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { storedWarningSchema } from "../../shared/warning.ts";
 import { count, measured } from "../report/results_schema.ts";
 
 export { EXPERIMENT_NAME } from "../formats/report_file.ts";
@@ -23,8 +24,6 @@ export type Interval = z.infer<typeof intervalSchema>;
 const figuresSchema = z.record(z.string(), z.number());
 const intervalsSchema = z.record(z.string(), intervalSchema);
 
-const warningSchema = z.object({ code: z.string(), message: z.string() });
-
 const runSchema = z.object({
   /** Its turn, from 0, as are `cell` and `repeat`. */
   index: count,
@@ -39,7 +38,7 @@ const runSchema = z.object({
   exit_code: z.int(),
   verdict: z.string(),
   seconds: z.number(),
-  warnings: z.array(warningSchema),
+  warnings: z.array(storedWarningSchema),
   /** Requests a second: what it served in `stage`, and what it was seen not to exceed, if anything. */
   capacity: z.object({ rate: z.number(), ceiling: measured, stage: count }).nullable(),
   /** Of a search's or a sweep's stage at capacity, and otherwise of all measured stages together. */
@@ -129,7 +128,7 @@ export const experimentSchema = z.object({
   confidence: z.number(),
   /** The seed of the first repeat, for the cells that set none. */
   seed: z.int(),
-  warnings: z.array(warningSchema),
+  warnings: z.array(storedWarningSchema),
   /** What the names of the runs' files start with. */
   file_prefix: z.string().optional(),
   rulings: z.array(rulingSchema),

@@ -5,6 +5,7 @@ import { sampleRun } from "../../tests/support/sample_run.ts";
 import { reportSchema } from "../report/schema.ts";
 import type { Ending, RunRecord, StageRecord } from "../results/record.ts";
 import { buildReport } from "./build_report.ts";
+import type { Warning } from "../../shared/warning.ts";
 import { checkThresholds } from "./conclusions/thresholds.ts";
 
 const template = sampleRun({ stages: 1, duration: 1 });
@@ -281,7 +282,7 @@ Deno.test("bunched replies are warned of only where they are too many for chance
 Deno.test("short outputs get the advice that fits the plan, or none if it allows them", () => {
   const advice = (
     changes: object,
-    noIgnoreEos: { code: string; message: string } | null = null,
+    noIgnoreEos: Warning | null = null,
   ) => {
     const plan = { ...template.plan, server: { ...template.plan.server, ...changes } };
     const servers = template.servers.map((it) => ({ ...it, info: { ...it.info, noIgnoreEos } }));

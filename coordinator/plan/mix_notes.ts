@@ -105,7 +105,7 @@ export function inheritanceWarnings(
         : [];
     })
   );
-  const withheld = workloads.flatMap((own) => {
+  const withheld = workloads.flatMap((own): Warning | [] => {
     const ownHeaders = Object.keys(own.api?.headers ?? {}).map((name) => name.toLowerCase());
     const keys = withheldFrom(plan, own).filter((path) =>
       valueAt(own, path) === undefined && !ownHeaders.includes(String(path[2]).toLowerCase())
@@ -116,8 +116,6 @@ export function inheritanceWarnings(
         `${keys.map(shownKey).join(" or ")}. If its server needs that, set it in the workload.`,
     };
   });
-  return [
-    ...unused.length > 0 ? [{ code: "key_ignored", message: unused.join(" ") }] : [],
-    ...withheld,
-  ];
+  if (unused.length === 0) return withheld;
+  return [{ code: "key_ignored", message: unused.join(" ") }, ...withheld];
 }

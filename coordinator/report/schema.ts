@@ -6,6 +6,7 @@ import { stageShapeSchema } from "../../shared/load/stage.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { preflightSchema } from "../../shared/protocol/server_info.ts";
 import { datasetReadingSchema } from "../../shared/content/dataset_reading.ts";
+import { storedWarningSchema } from "../../shared/warning.ts";
 import { kneeSchema, searchSchema, sizingSchema } from "../results/answers/schema.ts";
 import { exemplarsSchema, replicasSchema } from "./replicas_schema.ts";
 import {
@@ -222,7 +223,7 @@ const runSchema = z.object({
   conclusion: conclusionSchema.optional(),
   /** `running` marks a checkpoint. */
   ending: z.enum(["completed", "running", "interrupted", "breaker", "deserted", "failed"]),
-  warnings: z.array(z.object({ code: z.string(), message: z.string() })),
+  warnings: z.array(storedWarningSchema),
   /** Each threshold in the judged stage where it did worst; in a search, at the rate found. */
   thresholds: z.array(thresholdResultSchema.extend({ stage: count.nullable() })),
   search: searchSchema.nullable(),

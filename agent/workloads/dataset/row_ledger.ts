@@ -1,7 +1,7 @@
 import { tabulate } from "../../../shared/collections.ts";
 import { ROW_COUNTS, type RowCounts } from "../../../shared/protocol/preparation.ts";
 import { clip } from "../../../shared/text.ts";
-import type { Warning } from "../../../shared/warning.ts";
+import type { Warning, WarningCode } from "../../../shared/warning.ts";
 
 /** What happened to the rows of one call. */
 export class RowLedger {
@@ -9,7 +9,7 @@ export class RowLedger {
   readonly warnings: Warning[] = [];
 
   /** Keeps the first warning of each kind. */
-  warn(code: string, message: string): void {
+  warn(code: WarningCode, message: string): void {
     if (this.warnings.some((warning) => warning.code === code)) return;
     this.warnings.push({ code, message: clip(message, 1000) });
   }

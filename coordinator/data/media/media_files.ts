@@ -89,7 +89,7 @@ async function read(source: MediaSource, path: string, signal?: AbortSignal): Pr
   }
   const message = `${key}.files: ${others.length} of ${entries.length} entries are left out, as ` +
     `no readable ${FORMATS[kind]} ${kind}: ${names}.`;
-  const skipped = { code: "media_files_skipped", message: printable(message) };
+  const skipped: Warning = { code: "media_files_skipped", message: printable(message) };
   return {
     assets: [...assets.values()],
     paths: [...assets.keys()],

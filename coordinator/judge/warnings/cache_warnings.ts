@@ -3,7 +3,7 @@ import type { Tally } from "../../../shared/metrics/tally.ts";
 import { cacheRatesOf, cacheRepliesOf, isCacheNotable } from "../../report/cache.ts";
 import { formatNames, formatShare, outOf } from "../../report/numbers.ts";
 import { mergeResults } from "../../results/merge.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 /** A gap of this share of the input, beyond what whole blocks explain, is worth a look. */
 const LARGE_GAP = 0.1;
@@ -66,7 +66,7 @@ function rateMissed({ record: { plan: { data } }, summary }: Evidence): string |
 }
 
 /** Warnings about the prefix cache, by code. */
-export const CACHE_CHECKS: Readonly<Record<string, Check>> = {
+export const CACHE_CHECKS: Checks = {
   cache_gap: gap,
   cache_partly_reported: partlyReported,
   prefix_hit_rate_missed: rateMissed,

@@ -1,3 +1,4 @@
+import type { WarningCode } from "../../../shared/warning.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 import type { ReportStage } from "../../report/schema.ts";
 import type { RunRecord } from "../../results/record.ts";
@@ -10,3 +11,10 @@ export interface Evidence {
 
 /** Gives a message, or null if there is nothing to say. */
 export type Check = (evidence: Evidence) => string | null;
+
+/** Each check under the code of the warning that it gives. */
+export type Checks = { readonly [Code in WarningCode]?: Check };
+
+export function listChecks(checks: Checks): [WarningCode, Check][] {
+  return Object.entries(checks) as [WarningCode, Check][];
+}

@@ -15,7 +15,7 @@ import { waitedFor } from "../causes/regions.ts";
 import { capsOf, metOutage, outlasting, TOLERATED_SHORTFALL } from "../causes/shortfall.ts";
 import { stepAt } from "../conclusions/capacity.ts";
 import { boundsErrors, isFailing } from "../conclusions/stage.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 /** An agent this busy takes so long to catch up that this much lag moves the tails by more. */
 const STRAINED = { chunksPerSecond: 10_000, lagSeconds: 0.003 };
@@ -185,7 +185,7 @@ function searchStepsShort({ record: { search, plan }, stages }: Evidence): strin
 }
 
 /** Warnings about whether the load was the one planned, by code, gravest first. */
-export const LOAD_CHECKS: Readonly<Record<string, Check>> = {
+export const LOAD_CHECKS: Checks = {
   client_limited: clientLimited,
   requests_lost: lost,
   requests_uncounted: uncounted,

@@ -2,9 +2,9 @@ import { mediaSources } from "../../../shared/plan/media_rules.ts";
 import { counted } from "../../../shared/text.ts";
 import { itemsOf } from "../../report/media.ts";
 import { formatNumber } from "../../report/numbers.ts";
-import type { Check } from "./evidence.ts";
+import type { Checks } from "./evidence.ts";
 
-export const MEDIA_CHECKS: Record<string, Check> = {
+export const MEDIA_CHECKS: Checks = {
   media_files_repeated: ({ record: { plan, mediaFiles = {} }, summary }) => {
     const sources = mediaSources(plan);
     const sentences = sources.flatMap(({ key, kind, files, reuse, isPrefix }) => {

@@ -9,7 +9,7 @@ import { counted } from "../../../shared/text.ts";
 import { hasColumnFor, unsentSentences } from "../../../shared/content/dataset_reading.ts";
 import { formatNumber, formatShare, outOf } from "../../report/numbers.ts";
 import type { RunRecord } from "../../results/record.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 import { lengthMismatch } from "./length_mismatch.ts";
 
 /** Tokens that prompts may open with alike by chance, and a guess at a template's opening. */
@@ -179,7 +179,7 @@ function cacheHits({ record, summary }: Evidence): string | null {
 }
 
 /** Warnings about the prompts that were sent, by code, gravest first. */
-export const PROMPT_CHECKS: Readonly<Record<string, Check>> = {
+export const PROMPT_CHECKS: Checks = {
   prompt_length_mismatch: lengthMismatch,
   unexpected_cache_hits: cacheHits,
   prompt_length_unconfirmed: promptsUnconfirmed,

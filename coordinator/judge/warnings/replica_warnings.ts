@@ -7,7 +7,7 @@ import { formatNumber, formatSeconds, outOf } from "../../report/numbers.ts";
 import { MAX_REPLICAS } from "../../results/cells.ts";
 import type { RunRecord } from "../../results/record.ts";
 import { type SlowReplica, slowReplicas, type Standing } from "../causes/slow_replicas.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 const MAX_NAMED = 3;
 /** Prompts that are this many times as long may explain a replica's times. */
@@ -84,7 +84,7 @@ function uncaptured({ record, stages }: Evidence): string | null {
     "Have the gateway add it, or correct report.capture_headers.";
 }
 
-export const REPLICA_CHECKS: Record<string, Check> = {
+export const REPLICA_CHECKS: Checks = {
   replica_slow: slow,
   replicas_gathered: gathered,
   replica_header_missing: ungrouped,

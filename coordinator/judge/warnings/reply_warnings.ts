@@ -4,7 +4,7 @@ import { asksForSeveralChoices } from "../../../shared/plan/rules.ts";
 import { counted } from "../../../shared/text.ts";
 import { outOf } from "../../report/numbers.ts";
 import type { RunRecord } from "../../results/record.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 import { STREAM_CHECKS } from "./stream_warnings.ts";
 
 function severalChoices({ record }: Evidence): string | null {
@@ -98,7 +98,7 @@ function retries({ summary: { retried } }: Evidence): string | null {
 }
 
 /** Warnings about what the replies showed, by code. */
-export const REPLY_CHECKS: Readonly<Record<string, Check>> = {
+export const REPLY_CHECKS: Checks = {
   ...STREAM_CHECKS,
   usage_impossible: impossibleUsage,
   several_choices: severalChoices,

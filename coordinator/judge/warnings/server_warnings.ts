@@ -1,5 +1,5 @@
 // Failures whose cause is known, and is not the load.
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 const HARMONY_ERROR = /while expecting start token|HarmonyError/i;
 
@@ -24,7 +24,7 @@ function notFound(evidence: Evidence): string | null {
     "has the route and the model, and kept them through the run.";
 }
 
-export const SERVER_CHECKS: Record<string, Check> = {
+export const SERVER_CHECKS: Checks = {
   gpt_oss_parser_failed: harmonyFailures,
   requests_not_found: notFound,
 };

@@ -5,7 +5,7 @@ import { counted } from "../../../shared/text.ts";
 import { formatStages, outOf } from "../../report/numbers.ts";
 import type { ReportStage } from "../../report/schema.ts";
 import { unbegunCause } from "../causes/shortfall.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 /** Past this share of cut sessions, the later turns are too rare for the figures to stand for them. */
 const MANY_CUT = 0.5;
@@ -114,7 +114,7 @@ function skipped(evidence: Evidence): string | null {
 }
 
 /** Warnings about stages of sessions, by code. */
-export const SESSION_CHECKS: Readonly<Record<string, Check>> = {
+export const SESSION_CHECKS: Checks = {
   sessions_lost: lost,
   sessions_unsent: unsent,
   sessions_cancelled: left,

@@ -1,7 +1,7 @@
 // Warnings about streams whose arrivals do not show the server's times.
 import { parseThreshold } from "../../../shared/plan/values/threshold.ts";
 import { outOf } from "../../report/numbers.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 /** Agents that paused for this many seconds find whole bursts waiting, whatever the server does. */
 const AGENT_PAUSE = 0.05;
@@ -81,7 +81,7 @@ function reasoningUnseen({ summary: { streams, requests } }: Evidence): string |
     "and TPOT is that of the answer.";
 }
 
-export const STREAM_CHECKS: Readonly<Record<string, Check>> = {
+export const STREAM_CHECKS: Checks = {
   stream_buffered: streamBuffered,
   tokens_unseen: tokensUnseen,
   reasoning_unseen: reasoningUnseen,

@@ -4,7 +4,7 @@ import { formatNumber, formatStages } from "../../report/numbers.ts";
 import type { ReportStage } from "../../report/schema.ts";
 import { hiddenOf } from "../causes/hang_ups.ts";
 import { TOLERATED_SHORTFALL } from "../causes/shortfall.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import type { Checks, Evidence } from "./evidence.ts";
 
 /** A slot that failed this often, and more often than it succeeded, was not waiting for anything. */
 const FAILURES_PER_SLOT = 50;
@@ -63,7 +63,7 @@ function slowRepliesHidden({ record, stages }: Evidence): string | null {
 }
 
 /** Warnings about how the plan's users behaved, by code. */
-export const USER_CHECKS: Readonly<Record<string, Check>> = {
+export const USER_CHECKS: Checks = {
   no_back_off: noBackOff,
   abandon_hides_slow: slowRepliesHidden,
   abandon_unreached: nobodyHungUp,

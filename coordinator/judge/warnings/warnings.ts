@@ -1,6 +1,6 @@
-import type { Warning } from "../../../shared/warning.ts";
+import type { Warning, WarningCode } from "../../../shared/warning.ts";
 import { CACHE_CHECKS } from "./cache_warnings.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import { type Check, type Evidence, listChecks } from "./evidence.ts";
 import { LOAD_CHECKS } from "./load_warnings.ts";
 import { MEDIA_CHECKS } from "./media_warnings.ts";
 import { PROMPT_CHECKS } from "./prompt_warnings.ts";
@@ -30,7 +30,7 @@ const OF_THE_RUN = new Set(
 );
 
 /** These make figures wrong, or the load other than planned. Gravest first. */
-const GRAVE = [
+const GRAVE: readonly WarningCode[] = [
   "requests_lost",
   "sessions_lost",
   "requests_uncounted",
@@ -60,7 +60,7 @@ const GRAVE = [
   "unexpected_cache_hits",
 ];
 /** These only tell what was done. Any other code comes between the two lists. */
-const SLIGHT = [
+const SLIGHT: readonly WarningCode[] = [
   "several_choices",
   "output_counted_by_agent",
   "prompts_truncated",
@@ -77,12 +77,12 @@ function rankOf({ code }: Warning): number {
 /** The warnings that follow from the numbers and the run's own, each once, gravest first. */
 export function warningsOf(
   evidence: Evidence,
-  workloads: ReadonlyMap<string, Evidence> = new Map(),
+  workloads: ReadonlyMap<string, Evidence>,
 ): Warning[] {
   const isOfRun = ([code]: [string, Check]): boolean =>
     workloads.size === 0 || OF_THE_RUN.has(code);
-  const ofEach = Object.fromEntries(Object.entries(CHECKS).filter((check) => !isOfRun(check)));
-  const found = Object.entries(CHECKS).filter(isOfRun).flatMap(([code, check]) => {
+  const ofEach = Object.fromEntries(listChecks(CHECKS).filter((check) => !isOfRun(check)));
+  const found = listChecks(CHECKS).filter(isOfRun).flatMap(([code, check]) => {
     const message = check(evidence);
     return message === null ? [] : [{ code, message }];
   });

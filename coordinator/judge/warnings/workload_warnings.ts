@@ -3,7 +3,7 @@ import type { Warning } from "../../../shared/warning.ts";
 import { outOf } from "../../report/numbers.ts";
 import { aboutWorkloads } from "../../results/workload_state.ts";
 import { isFailing } from "../conclusions/stage.ts";
-import type { Check, Evidence } from "./evidence.ts";
+import { type Checks, type Evidence, listChecks } from "./evidence.ts";
 
 /** A small workload can fail wholly and hardly move the error rate of the mix. */
 function failing({ summary }: Evidence): string | null {
@@ -14,16 +14,16 @@ function failing({ summary }: Evidence): string | null {
   }.`;
 }
 
-export const MIX_CHECKS: Readonly<Record<string, Check>> = {
+const MIX_CHECKS: Checks = {
   workload_failing: failing,
 };
 
 /** Runs the checks on each workload. Those of which the same is true share a warning. */
 export function workloadWarnings(
-  checks: Readonly<Record<string, Check>>,
+  checks: Checks,
   workloads: ReadonlyMap<string, Evidence>,
 ): Warning[] {
-  return Object.entries({ ...checks, ...MIX_CHECKS }).flatMap(([code, check]) => {
+  return listChecks({ ...checks, ...MIX_CHECKS }).flatMap(([code, check]) => {
     const messages = tabulate([...workloads.keys()], (name) => check(workloads.get(name)!));
     return [...Map.groupBy(workloads.keys(), (name) => messages[name] ?? null)]
       .flatMap(([message, names]) =>

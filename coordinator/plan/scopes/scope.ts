@@ -1,5 +1,6 @@
 import type { KeyPath } from "../../../shared/plan/values/marks.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import type { WarningCode } from "../../../shared/warning.ts";
 
 /** What only the run knows: where its agents come from, and what its dataset holds. */
 export interface Venue {
@@ -43,7 +44,7 @@ export interface Scope {
   /** The key's default, where it is written out, asks for something too. */
   readonly defaultAsks?: true;
   /** The warning's code, if not `key_ignored`. */
-  readonly code?: string;
+  readonly code?: WarningCode;
 }
 
 export function nowhere(): boolean {

@@ -32,12 +32,12 @@ export function differenceWarnings(servers: readonly ServerRecord[]): Warning[] 
   );
   return [
     models && {
-      code: "models_differ",
+      code: "models_differ" as const,
       message: `The regions' servers have different models: ${models}. The totals mix them, and ` +
         "one tokenizer makes all prompts: read each region's own figures.",
     },
     limits && {
-      code: "context_limits_differ",
+      code: "context_limits_differ" as const,
       message: `The regions' servers have different context limits: ${limits}. Prompts are made ` +
         "to fit the smallest that was known at the start.",
     },

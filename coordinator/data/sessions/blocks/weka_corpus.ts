@@ -34,7 +34,7 @@ const CHANGES = {
     what: "Requests whose hash_ids are not one for each whole block keep their length, and share " +
       "only the blocks that they name; check the block size",
   },
-};
+} as const;
 
 /** Makes sessions of traces, and keeps count of what it changes. */
 class WekaSessions {

@@ -41,7 +41,8 @@ export class SpooledCorpus implements SessionCorpus {
       `${part} (${counted(count, "session")}, first at ${first}): ${remedy}.`
     );
     const message = printable(`Not sent as recorded: ${parts.join(" Also ")}`);
-    return [...this.#warnings, ...parts.length > 0 ? [{ code: "sessions_altered", message }] : []];
+    const altered: Warning = { code: "sessions_altered", message };
+    return [...this.#warnings, ...parts.length > 0 ? [altered] : []];
   }
 
   warn(...warnings: Warning[]): void {
