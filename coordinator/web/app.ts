@@ -33,15 +33,20 @@ function asHttp(error: Error): HTTPException {
 }
 
 /** A browser gets a page, and a program JSON. */
-function refusal(error: Error, context: Context): Response {
+function refusal(error: Error, context: Context, hasList: boolean): Response {
   const { status, message } = asHttp(error);
   if (status === 401) context.header("www-authenticate", "Bearer");
   if (!context.req.header("accept")?.includes("text/html")) {
     return context.json({ error: message }, status);
   }
+  if (status !== 401) return sendPage(context, errorPage(status, message, hasList), status);
   const { pathname, search } = new URL(context.req.url);
-  const page = status === 401 ? loginPage(false, pathname + search) : errorPage(status, message);
-  return sendPage(context, page, status);
+  const next = pathname + search;
+  // A browser that follows a link would log a 401 as an error.
+  if (context.req.header("sec-fetch-mode") === "navigate" && context.req.method === "GET") {
+    return context.redirect(`${LOGIN_PATH}?${new URLSearchParams({ next })}`, 303);
+  }
+  return sendPage(context, loginPage(false, next, hasList), status);
 }
 
 /** Only an address of this site: a browser reads "//host" and "/\host" as another's. */
@@ -56,9 +61,9 @@ export function createApp(
   { hasList }: { hasList: boolean },
 ): Hono {
   const app = new Hono();
-  app.onError(refusal);
+  app.onError((error, context) => refusal(error, context, hasList));
   app.notFound((context) =>
-    refusal(new HTTPException(404, { message: "No such address." }), context)
+    refusal(new HTTPException(404, { message: "No such address." }), context, hasList)
   );
   app.use((context, next) => {
     for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
@@ -70,11 +75,16 @@ export function createApp(
     maxSize: MAX_BODY_BYTES,
     onError: (context) => context.json({ error: "The body is over 1 MB." }, 413),
   }));
+  app.get(LOGIN_PATH, (context) => {
+    const next = ownAddress(context.req.query("next") ?? null);
+    if (access.admits(context)) return context.redirect(next, 303);
+    return sendPage(context, loginPage(false, next, hasList));
+  });
   app.post(LOGIN_PATH, async (context) => {
     const form = new URLSearchParams(await context.req.text());
     const next = ownAddress(form.get("next"));
     if (access.signIn(context, form.get("token") ?? "")) return context.redirect(next, 303);
-    return sendPage(context, loginPage(true, next), 401);
+    return sendPage(context, loginPage(true, next, hasList), 401);
   });
   app.get("/metrics", (context) => {
     context.header("content-type", METRICS_CONTENT_TYPE);

@@ -66,7 +66,7 @@ export async function serveRuns(
 ): Promise<void> {
   const service = new Service(limits, broker);
   const app = createApp(new Access(address, Deno.env.get), service, { hasList: true });
-  addConsolePages(app, service);
+  addConsolePages(app);
   app.get("/api/agents", async (context) => context.json(await service.agents()));
   app.get("/api/runs", async (context) => context.json(await service.list()));
   app.post("/api/runs", async (context) => {

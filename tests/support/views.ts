@@ -3,7 +3,6 @@ import { answerOf } from "../../coordinator/judge/answers/answer.ts";
 import { viewOf } from "../../coordinator/page/view.ts";
 import { type Report, reportSchema } from "../../coordinator/report/schema.ts";
 import { renderSummary } from "../../coordinator/terminal/summary.ts";
-import { listPage } from "../../coordinator/web/console/pages.ts";
 import { finishedRun } from "../../coordinator/web/runs/shown_run.ts";
 
 const OUTCOMES = {
@@ -30,14 +29,13 @@ export function assertViewsAgree(written: Report) {
   const { word, tone } = report.conclusion!;
   const lines = renderSummary(report, { columns: 2000, color: false }).split("\n");
   const { parts } = viewOf(report);
-  const list = listPage([finishedRun("a", report).status()], "").html;
+  const listed = finishedRun("a", report).status();
 
   assert.equal(lines[0]!.split(" ")[0], word.toUpperCase());
   assert.ok(lines[0]!.includes(report.verdict), lines[0]);
-  for (const html of [parts.verdict!, list]) {
-    assert.ok(html.includes(`<span class="badge ${tone}">${word}</span>`));
-    assert.ok(textOf(html).includes(report.verdict));
-  }
+  assert.ok(parts.verdict!.includes(`<span class="badge ${tone}">${word}</span>`));
+  assert.ok(textOf(parts.verdict!).includes(report.verdict));
+  assert.deepEqual([listed.headline, listed.message], [{ word, tone }, report.verdict]);
   const isGreen = renderSummary(report, { columns: 2000, color: true }).startsWith(GREEN);
   assert.equal(isGreen, tone === "good");
 

@@ -9,6 +9,8 @@ const GIVE_UP_MS = 20_000;
 
 interface Polling {
   readonly everyMs?: number;
+  /** For an address that takes long to answer. */
+  readonly lateMs?: number;
   /** Added to the notice when there is no answer. */
   readonly advice?: string;
 }
@@ -51,7 +53,7 @@ export async function refusalIn(reply: Response): Promise<string> {
 export function poll(
   url: () => string,
   show: (body: string, headers: Headers) => boolean | void,
-  { everyMs = 1000, advice = "" }: Polling = {},
+  { everyMs = 1000, lateMs = LATE_MS, advice = "" }: Polling = {},
 ): () => void {
   let shownAt = Date.now();
   let turn = new AbortController();
@@ -59,7 +61,7 @@ export function poll(
   async function ask(): Promise<void> {
     turn.abort();
     const { signal } = turn = new AbortController();
-    const late = setTimeout(unanswered, LATE_MS);
+    const late = setTimeout(unanswered, lateMs);
     let answer: [body: string, headers: Headers] | null = null;
     try {
       const reply = await fetch(url(), {

@@ -68,7 +68,7 @@ export class Access {
       throw new HTTPException(403, { message: "Requests from other sites are refused." });
     }
     if (req.path === LOGIN_PATH) return next();
-    if (!this.#admits(context)) {
+    if (!this.admits(context)) {
       const message = `Send ${TOKEN_VARIABLE} as "Authorization: Bearer TOKEN".`;
       throw new HTTPException(401, { message });
     }
@@ -78,7 +78,7 @@ export class Access {
     return next();
   };
 
-  #admits(context: Context): boolean {
+  admits(context: Context): boolean {
     const bearer = /^Bearer +(\S+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
     return this.#token === null || same(bearer, this.#token) ||
       same(getCookie(context, this.#cookie), this.#session);
