@@ -1,12 +1,11 @@
 import process from "node:process";
 import type { Command } from "commander";
 import { EXIT } from "../../shared/errors.ts";
+import type { Plan } from "../../shared/plan/schema.ts";
+import { checkOnePlan, type CheckOptions, VALID_PLAN } from "../check/plan.ts";
 import { addPlanFlags, openCommandLine } from "../plan/flags.ts";
-import { isExperiment } from "../plan/load.ts";
-import { RunState } from "../results/run_state.ts";
-import { checkPlan } from "../run/check.ts";
+import { isExperiment, type OpenPlan } from "../plan/load.ts";
 import { Interrupted } from "../run/run.ts";
-import { renderCheck, renderExchange, unconfirmed } from "../terminal/check.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { addFleetFlags, connectOf, ignoredKeysOf } from "./broker_flag.ts";
 import { onStopSignal, withProgress } from "./console.ts";
@@ -14,6 +13,43 @@ import { loadExperiments } from "./load_experiments.ts";
 import { addJunitFlag } from "./junit_flag.ts";
 import { addBeforeEachFlag } from "./one_run.ts";
 import type { Subcommand } from "./subcommand.ts";
+
+async function optionsOf(command: Command): Promise<CheckOptions> {
+  const stopping = new AbortController();
+  onStopSignal((signal) => stopping.abort(new Interrupted(signal)));
+  return {
+    connect: await connectOf(command),
+    env: Deno.env.get,
+    signal: stopping.signal,
+    screen: screenOf(process.stdout),
+    print: console.log,
+    showsRequest: command.getOptionValue("showRequest"),
+    follow: withProgress,
+  };
+}
+
+function passOffline(command: Command, plans: readonly Plan[], text: string): true {
+  const ignored = plans.flatMap((plan) => ignoredKeysOf(command, plan));
+  for (const message of new Set(ignored.map(({ message }) => message))) {
+    console.error(`Warning: ${message}`);
+  }
+  console.log(text);
+  return true;
+}
+
+async function isReady(command: Command, open: OpenPlan): Promise<boolean> {
+  const isOffline = command.getOptionValue("offline");
+  if (!isExperiment(open)) {
+    const plan = await open.check(open.draft);
+    if (isOffline) return passOffline(command, [plan], VALID_PLAN);
+    return await checkOnePlan(plan, await optionsOf(command));
+  }
+  const { checkCells, expandExperiment, renderValidExperiment } = await loadExperiments();
+  const planned = await expandExperiment(open);
+  if (!isOffline) return await checkCells(planned, await optionsOf(command));
+  const text = renderValidExperiment(planned, screenOf(process.stdout));
+  return passOffline(command, planned.cells.map(({ plan }) => plan), text);
+}
 
 export const checkCommand: Subcommand = {
   name: "check",
@@ -27,30 +63,6 @@ export const checkCommand: Subcommand = {
       .option("--show-request", "print the preflight's request and reply, without secrets"),
 
   async act(command: Command): Promise<number> {
-    const open = await openCommandLine(command);
-    if (isExperiment(open)) return await (await loadExperiments()).checkExperiment(command, open);
-    const plan = await open.check(open.draft);
-    if (command.getOptionValue("offline")) {
-      for (const { message } of ignoredKeysOf(command, plan)) console.error(`Warning: ${message}`);
-      console.log("The plan is valid. Its data files and server were not checked.");
-      return EXIT.ok;
-    }
-    const state = new RunState(plan);
-    const stopping = new AbortController();
-    onStopSignal((signal) => stopping.abort(new Interrupted(signal)));
-    const exchanges: string[] = [];
-    const checking = checkPlan(plan, {
-      state,
-      connect: await connectOf(command),
-      env: Deno.env.get,
-      signal: stopping.signal,
-      onExchange: (text) => exchanges.push(text),
-    });
-    const checked = await withProgress(() => state.record(), checking).finally(() => {
-      if (!command.getOptionValue("showRequest")) return;
-      for (const text of exchanges) console.log(renderExchange(text));
-    });
-    console.log(renderCheck(state.record(), checked, screenOf(process.stdout)));
-    return unconfirmed(state.record()).length > 0 ? EXIT.couldNotRun : EXIT.ok;
+    return await isReady(command, await openCommandLine(command)) ? EXIT.ok : EXIT.couldNotRun;
   },
 };

@@ -3,9 +3,10 @@ import { InputError } from "../../shared/errors.ts";
 import { compareStored } from "../compare/compare_stored.ts";
 import { comparisonJunit } from "../compare/views/junit.ts";
 import { comparisonMarkdown } from "../compare/views/markdown.ts";
-import { comparisonPage, curvesOf } from "../compare/views/page.ts";
+import { comparisonView, gatherCurves } from "../compare/views/page.ts";
 import { parseLimits } from "../compare/limits.ts";
 import type { Chart } from "../page/elements/chart.ts";
+import { viewPage } from "../page/page.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
 import { namedFile } from "../store/named_file.ts";
 import { renderComparisons } from "../compare/views/terminal.ts";
@@ -30,20 +31,16 @@ export async function compareAndShow(paths: readonly string[], flags: Flags): Pr
   }
   const writers = await Promise.all(asked.map((flag, at) => namedFile(`--${flag}`, targets[at]!)));
   const curves: Chart[][] = [];
-  const { all, isTwoReports } = await compareStored(paths.map(resolve), {
+  const { all, json } = await compareStored(paths.map(resolve), {
     limits,
     strict: flags.strict,
-    onCompared(comparison, a, b): void {
-      if (flags.html) curves.push(curvesOf(comparison, a, b, `curves-${curves.length}`));
-    },
+    ...flags.html && { onCompared: gatherCurves(curves) },
   });
   console.log(
-    flags.json
-      ? JSON.stringify(isTwoReports ? all.comparisons[0] : all, null, 2)
-      : renderComparisons(all, screenOf(process.stdout)),
+    flags.json ? JSON.stringify(json, null, 2) : renderComparisons(all, screenOf(process.stdout)),
   );
   const texts = {
-    html: (): string => comparisonPage(all, curves),
+    html: (): string => viewPage(comparisonView(all, curves)).html,
     markdown: (): string => comparisonMarkdown(all),
     junit: (): string => comparisonJunit(all),
   };

@@ -1,60 +1,42 @@
 // What `run`, `check`, `report` and `upload` do with an experiment. It is loaded only for one.
-import { join } from "node:path";
 import process from "node:process";
 import type { Command } from "commander";
-import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
-import { targetsOf } from "../../shared/plan/safety/allowed_targets.ts";
+import { EXIT } from "../../shared/errors.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { counted, printable } from "../../shared/text.ts";
+import { checkCells, renderOutline, renderValidExperiment } from "../check/experiment.ts";
 import { expandExperiment, type ExperimentPlan } from "../experiments/plan/expand.ts";
-import { sizeText, type Turn } from "../experiments/plan/schedule.ts";
+import type { Turn } from "../experiments/plan/schedule.ts";
 import { readExperiment } from "../experiments/read.ts";
-import { openEveryFile, warningsBefore } from "../experiments/run/preflight.ts";
+import { openEveryFile } from "../experiments/run/preflight.ts";
 import { ExperimentRunner } from "../experiments/run/runner.ts";
-import { SharedFleet } from "../experiments/run/shared_fleet.ts";
-import { type Experiment, EXPERIMENT_NAME } from "../experiments/schema.ts";
+import type { Experiment } from "../experiments/schema.ts";
 import {
+  beginJournal,
   type ClaimedFolder,
   claimExperimentFolder,
   rebuildExperiment,
-  writeViews,
+  settleFolder,
 } from "../experiments/store/folder.ts";
 import { uploadExperiment, uploadOwnFiles } from "../experiments/store/upload.ts";
 import { renderExperiment } from "../experiments/views/terminal.ts";
-import { removeQuietly } from "../io/atomic_write.ts";
 import { planFileOf } from "../plan/flags.ts";
 import type { OpenPlan } from "../plan/load.ts";
 import { userDirectory } from "../plan/paths.ts";
 import type { Report } from "../report/schema.ts";
-import { RunState } from "../results/run_state.ts";
-import { Journal, JOURNAL_NAME } from "../resume/journal.ts";
 import { resumeHint } from "../resume/notes.ts";
 import { originOf } from "../resume/origin.ts";
-import { checkPlan } from "../run/check.ts";
 import { Interrupted } from "../run/run.ts";
 import { type UploadOptions, uploadReport } from "../sinks/upload.ts";
-import { renderCheck, renderExchange, unconfirmed } from "../terminal/check.ts";
 import { screenOf } from "../terminal/progress.ts";
-import { type Line, render } from "../terminal/summary_lines.ts";
-import { connectOf, ignoredKeysOf } from "./broker_flag.ts";
-import { onStopSignal, printUploads, withProgress } from "./console.ts";
+import { connectOf } from "./broker_flag.ts";
+import { onStopSignal, printUploads } from "./console.ts";
 import type { OnVerdict } from "./junit_flag.ts";
 import { executeShown, runBeforeEach } from "./one_run.ts";
 
-function print(lines: readonly Line[], output: NodeJS.WriteStream = process.stdout): void {
-  if (lines.length === 0) return;
-  (output === process.stdout ? console.log : console.error)(
-    render(screenOf(output), lines).join("\n"),
-  );
-}
-
-function opening(planned: ExperimentPlan): Line[] {
-  const warnings = warningsBefore(planned)
-    .map(({ message }): Line => ["Warning", message, "doubtful"]);
-  return [["Planned", sizeText(planned)], ...warnings];
-}
+export { checkCells, expandExperiment, renderValidExperiment };
 
 /** What the command of `--before-each` is told. */
 function variablesFor({ cells }: ExperimentPlan, turn: Turn, plan: Plan): Record<string, string> {
@@ -79,12 +61,7 @@ export async function runExperiment(
   return await carryOutExperiment(command, planned, onVerdict, {
     planFile: planFileOf(command),
     claim: () => claimExperimentFolder(plans[0]!, userDirectory()),
-    begin(folder, id): void {
-      const head = { id, plans: plans.map((it) => redactPlan(it)), origin: originOf(open, plans) };
-      const journal = new Journal(() => join(folder, JOURNAL_NAME), head, console.error);
-      journal.replace();
-      journal.close();
-    },
+    begin: (folder, id) => beginJournal(folder, id, plans, originOf(open, plans)),
   });
 }
 
@@ -109,7 +86,7 @@ export async function carryOutExperiment(
   let stop = (signal: StopSignal): void => opened.abort(new Interrupted(signal));
   onStopSignal((signal) => stop(signal));
   await using folder = await claim();
-  if (!earlier) print(opening(planned), process.stderr);
+  if (!earlier) console.error(renderOutline(planned, screenOf(process.stderr)));
   await openEveryFile(planned, { env, signal: opened.signal, onRead });
   opened.signal.throwIfAborted();
 
@@ -150,77 +127,15 @@ export async function carryOutExperiment(
     console.error("");
     console.log(renderExperiment(runner.experiment(), screenOf(process.stdout)));
   });
-  const isFinished = experiment.ending === "completed" &&
-    experiment.runs.every(({ outcome }) => outcome === "finished");
-  const isVoid = experiment.runs.length === 0 && !earlier;
-  if (isFinished || isVoid) await removeQuietly(join(folder.path, JOURNAL_NAME));
-  if (isVoid) {
-    await Deno.remove(join(folder.path, EXPERIMENT_NAME));
+  if (!await settleFolder(folder.path, experiment, earlier !== undefined)) {
     return experiment.exit_code;
   }
-  await writeViews(folder.path, experiment);
   console.log(`Report: ${printable(folder.path)}`);
   if (experiment.ending !== "completed") {
     console.log(resumeHint(folder.path, cells.map(({ plan }) => plan), planFile));
   }
   printUploads(await uploadOwnFiles(folder.path, experiment, cells[0]!.plan, uploading()));
   return experiment.exit_code;
-}
-
-/** Prepares every cell as its run would. The first that is ready is shown in full. */
-async function checkCells(command: Command, planned: ExperimentPlan): Promise<number> {
-  const { cells } = planned;
-  const stopping = new AbortController();
-  const options = { env: Deno.env.get, signal: stopping.signal };
-  onStopSignal((signal) => stopping.abort(new Interrupted(signal)));
-  await openEveryFile(planned, options);
-  const origins = new Set(cells.flatMap(({ plan }) => targetsOf(plan)));
-  await using fleet = new SharedFleet(await connectOf(command), [...origins]);
-  const lines: Line[] = [];
-  let isShown = false;
-  for (const { name, plan } of cells) {
-    const state = new RunState(plan);
-    const exchanges: string[] = [];
-    const onExchange = (text: string): void => void exchanges.push(text);
-    try {
-      const checking = checkPlan(plan, { ...options, state, connect: fleet.connect, onExchange });
-      const checked = await withProgress(() => state.record(), checking);
-      const [doubt] = unconfirmed(state.record());
-      lines.push(doubt ? ["Not ready", `${name}: ${doubt}`, "bad"] : ["Ready", name, "good"]);
-      if (doubt || isShown) continue;
-      isShown = true;
-      console.log(printable(`The cell ${name}:`));
-      console.log(`${renderCheck(state.record(), checked, screenOf(process.stdout), false)}\n`);
-    } catch (error) {
-      stopping.signal.throwIfAborted();
-      if (!(error instanceof UserError)) throw error;
-      lines.push(["Not ready", `${name}: ${state.withoutSecrets(messageOf(error))}`, "bad"]);
-    } finally {
-      if (command.getOptionValue("showRequest")) {
-        exchanges.map(renderExchange).forEach((it) => console.log(it));
-      }
-    }
-  }
-  const unready = lines.filter(([, , tone]) => tone === "bad").length;
-  print([...lines, ...opening(planned)]);
-  console.log(
-    unready === 0
-      ? "The experiment is ready to run. No load was sent."
-      : `The plan is valid, but ${unready} of ${counted(cells.length, "cell")} cannot run now.`,
-  );
-  return unready === 0 ? EXIT.ok : EXIT.couldNotRun;
-}
-
-export async function checkExperiment(command: Command, open: OpenPlan): Promise<number> {
-  const planned = await expandExperiment(open);
-  if (!command.getOptionValue("offline")) return await checkCells(command, planned);
-  const ignored = planned.cells.flatMap(({ plan }) => ignoredKeysOf(command, plan));
-  for (const text of new Set(ignored.map(({ message }) => message))) {
-    console.error(`Warning: ${text}`);
-  }
-  print([...planned.cells.map(({ name }): Line => ["Cell", name]), ...opening(planned)]);
-  console.log("The plan is valid. Its data files and servers were not checked.");
-  return EXIT.ok;
 }
 
 export async function showExperiment(folder: string): Promise<number> {

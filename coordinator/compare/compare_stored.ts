@@ -19,16 +19,16 @@ export interface Comparisons {
   readonly comparisons: Comparison[];
 }
 
-interface StoredOptions extends Omit<CompareOptions, "among"> {
+export interface StoredOptions extends Omit<CompareOptions, "among"> {
   /** Sees each comparison while its reports are still held. */
   onCompared?(comparison: Comparison, a: Setup, b: Setup): void;
 }
 
-/** Compares each run or experiment with the first. */
+/** Compares each run or experiment with the first. `json` is what `compare --json` prints. */
 export async function compareStored(
   paths: readonly string[],
   { onCompared, ...options }: StoredOptions,
-): Promise<{ all: Comparisons; isTwoReports: boolean }> {
+): Promise<{ all: Comparisons; json: Comparison | Comparisons }> {
   const subjects = await readSubjects(paths);
   const meetings = subjects.slice(1).map((subject) => pairSetups(subjects[0]!, subject));
   const pairs = meetings.flatMap(({ pairs }) => pairs);
@@ -44,8 +44,7 @@ export async function compareStored(
   const conclusive = regressions > 0 ||
     (warnings.length === 0 && comparisons.every((one) => one.conclusive));
   const exit_code = exitCodeOf(regressions, conclusive, options.strict);
-  return {
-    all: { exit_code, regressions, conclusive, warnings, comparisons },
-    isTwoReports: pairs.length === 1 && pairs[0]!.every(({ cell }) => cell === null),
-  };
+  const all = { exit_code, regressions, conclusive, warnings, comparisons };
+  const isTwoReports = pairs.length === 1 && pairs[0]!.every(({ cell }) => cell === null);
+  return { all, json: isTwoReports ? comparisons[0]! : all };
 }

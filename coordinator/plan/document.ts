@@ -1,11 +1,15 @@
 import {
+  CST,
+  type Document as Yaml,
   isAlias,
   isMap as isMapNode,
   isScalar,
   isSeq,
+  Lexer,
   LineCounter,
   type ParsedNode,
   parseDocument,
+  Parser,
   type Scalar,
   type YAMLError,
   type YAMLMap,
@@ -21,6 +25,9 @@ export const MAX_DEPTH = 64;
 const MAX_VALUES = 200_000;
 const MAX_EXPANDED_MEGABYTES = 16;
 
+const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep.`;
+const TOO_MANY = `the plan expands to over ${MAX_VALUES.toLocaleString("en-US")} values.`;
+
 const NON_BREAKING = "replace the non-breaking spaces with plain ones";
 const QUOTE_IT = "put the value in quotes";
 
@@ -35,7 +42,6 @@ const SYNTAX_HINTS: Partial<Record<YAMLError["code"], string>> = {
   BAD_DQ_ESCAPE: "use single quotes around text with backslashes",
   BAD_SCALAR_START: QUOTE_IT,
   TAG_RESOLVE_FAILED: `if a value starts with "!", ${QUOTE_IT}`,
-  RESOURCE_EXHAUSTION: `it is nested more than ${MAX_DEPTH} deep`,
 };
 
 /** What comes along when a plan is pasted from a page. Looked for only once reading has failed. */
@@ -103,10 +109,8 @@ class Reader {
 
   read(written: ParsedNode | null, path: KeyPath): unknown {
     if (written === null) return null;
-    if (++this.#values > MAX_VALUES) {
-      this.#fail(written, `the plan expands to over ${MAX_VALUES.toLocaleString("en-US")} values.`);
-    }
-    if (++this.#depth > MAX_DEPTH) this.#fail(written, `is nested more than ${MAX_DEPTH} deep.`);
+    if (++this.#values > MAX_VALUES) this.#fail(written, TOO_MANY);
+    if (++this.#depth > MAX_DEPTH) this.#fail(written, TOO_DEEP);
     const node = this.#resolve(written);
     this.#characters += path.join().length + (isScalar(node) ? node.source.length : 0);
     if (this.#characters > MAX_EXPANDED_MEGABYTES * MEGABYTE) {
@@ -165,18 +169,49 @@ function scalarValue({ value, source }: Scalar.Parsed, path: KeyPath): unknown {
   return isPlain && shapeAt(path)?.type !== "string" ? value : source;
 }
 
+/** Of these a plan may have any number: they cost the parser little. */
+const CHEAP_TOKENS: readonly (string | null)[] = [null, "scalar", "space", "newline", "comment"];
+
+/**
+ * Stops at the first sign of a text that would take seconds and gigabytes to make a tree of. A
+ * value has at most one mark of each kind, such as a comma, a dash or an opening bracket.
+ */
+function throwIfExcessive(text: string, name: string): void {
+  const parser = new Parser();
+  const counts = new Map<string | null, number>();
+  function fail(problem: string): never {
+    throw fileError(name, countLineEnds(text.slice(0, parser.offset)) + 1, problem);
+  }
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    // The stack also holds the document, and the scalar that is being read.
+    if (parser.stack.length > MAX_DEPTH + 2) fail(TOO_DEEP);
+    const type = CST.tokenType(lexeme);
+    counts.set(type, (counts.get(type) ?? 0) + 1);
+    if (counts.get(type)! > MAX_VALUES && !CHEAP_TOKENS.includes(type)) fail(TOO_MANY);
+  }
+}
+
+function parsed(text: string, lineCounter: LineCounter): Yaml.Parsed {
+  const { stackTraceLimit } = Error;
+  // The parser makes an Error of every fault, and their stacks would take most of a gigabyte.
+  Error.stackTraceLimit = 0;
+  try {
+    // Its check for duplicate keys takes quadratic time.
+    return parseDocument(text, { lineCounter, prettyErrors: false, uniqueKeys: false });
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
 /** Reads YAML or JSON that holds the plan's value at `root`. */
 export function readDocument(text: string, name: string, root: KeyPath = []): Document {
   if (text.length > MAX_PLAN_MEGABYTES * MEGABYTE) {
     throw fileError(name, null, `is over the limit of ${MAX_PLAN_MEGABYTES} MB for a plan.`);
   }
+  throwIfExcessive(text, name);
   const reader = new Reader(name);
-  const { contents, errors, warnings } = parseDocument(text, {
-    lineCounter: reader.counter,
-    prettyErrors: false,
-    // The parser's check for duplicates takes quadratic time.
-    uniqueKeys: false,
-  });
+  const { contents, errors, warnings } = parsed(text, reader.counter);
   const error = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
   if (error || (root.length === 0 && !isMapNode(contents))) throwIfPasted(text, name);
   if (error) {

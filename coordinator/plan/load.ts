@@ -83,10 +83,23 @@ interface ParseOptions {
   cwd?: string;
 }
 
+function checkGiven(draft: Draft, { env, cwd }: ParseOptions): Plan {
+  return check(draft, env, (plan) => resolveInputPaths(plan, () => [cwd ?? userDirectory()]));
+}
+
 /** Checks a plan given as YAML, JSON or an object. Throws an InputError with every problem. */
-export function parsePlan(source: unknown, { name, env, cwd }: ParseOptions): Plan {
-  const directories = (): string[] => [cwd ?? userDirectory()];
-  return check(draftOf(source, name), env, (plan) => resolveInputPaths(plan, directories));
+export function parsePlan(source: unknown, options: ParseOptions): Plan {
+  return checkGiven(draftOf(source, options.name), options);
+}
+
+/** As `parsePlan`, for what may be an experiment, or is to be changed before it is checked. */
+export function openGiven(source: unknown, options: ParseOptions): OpenPlan {
+  return {
+    draft: draftOf(source, options.name),
+    hasFile: true,
+    env: options.env,
+    check: (draft) => Promise.try(checkGiven, draft, options),
+  };
 }
 
 /** What a command line without a plan file leaves unsaid. */

@@ -155,13 +155,17 @@ function timestampOf(date: Date): string {
   return compactTime(local.toISOString());
 }
 
+/** Whether a run or an experiment writes a file of this name, after its prefix. */
+export function isReportFile(name: string): boolean {
+  return OWN_NAMES.includes(name) || DERIVED_NAME.test(name);
+}
+
 /** Whether a file of this name belongs to a report or an experiment in the folder. */
 export async function holdsReportFile(folder: string, name: string): Promise<boolean> {
   return (await readdir(folder)).some((other) => {
     const prefix = /^(.*)(?:report|checkpoint|experiment)\.json$/s.exec(other)?.[1];
     if (prefix === undefined || !name.startsWith(prefix)) return false;
-    const bare = name.slice(prefix.length);
-    return name === other || OWN_NAMES.includes(bare) || DERIVED_NAME.test(bare);
+    return name === other || isReportFile(name.slice(prefix.length));
   });
 }
 

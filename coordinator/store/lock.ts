@@ -17,6 +17,17 @@ async function isStillAt(path: string, file: Deno.FsFile): Promise<boolean> {
   return current !== null && current.ino === (await file.stat()).ino;
 }
 
+/** Whether a live run holds the lock. It writes nothing, and so works in a read-only folder. */
+export function isLocked(path: string): boolean {
+  try {
+    // Without a pause, so that a run which wants the lock has next to no chance of meeting ours.
+    using file = Deno.openSync(path, { read: true });
+    return !file.tryLockSync(false);
+  } catch {
+    return false;
+  }
+}
+
 /** Calling it releases the lock. */
 export interface Lock {
   (): Promise<void>;

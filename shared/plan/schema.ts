@@ -21,8 +21,8 @@ function complete({ workloads, ...written }: WrittenPlan): Plan {
   return { ...mix, workloads: used };
 }
 
-const ONE_RUN = "runs only from the command line. `serve` and the library take one run at a " +
-  "time: remove it, and submit a plan for each run";
+const ONE_RUN = "runs only from the command line or under `serve`. The library takes one run " +
+  "at a time: remove it, and give a plan for each run";
 
 function checked({ experiment, ...written }: WrittenPlan, context: z.RefinementCtx): Plan {
   if (experiment) complain(context, ["experiment"], ONE_RUN);

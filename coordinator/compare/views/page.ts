@@ -1,5 +1,5 @@
 import type { Warning } from "../../../shared/warning.ts";
-import { type Chart, NO_TIME } from "../../page/elements/chart.ts";
+import { type Chart, NO_TIME, type View } from "../../page/elements/chart.ts";
 import { checkList } from "../../page/sections/checks.ts";
 import {
   badge,
@@ -9,16 +9,15 @@ import {
   markup,
   table,
 } from "../../page/elements/markup.ts";
-import { viewPage } from "../../page/page.ts";
 import { curveCharts } from "../../page/charts/stage_charts.ts";
 import { banner, chartSection } from "../../page/view.ts";
 import { ABSENT } from "../../report/numbers.ts";
 import type { Comparison, Setup } from "../compare.ts";
-import type { Comparisons } from "../compare_stored.ts";
+import type { Comparisons, StoredOptions } from "../compare_stored.ts";
 import { type Block, blocksOf, type ChangeRow, outcomeOf, sidesText } from "../words.ts";
 
 /** The percentiles of the stage in which most changed, from the first repeat of each side. */
-export function curvesOf({ stages }: Comparison, a: Setup, b: Setup, id: string): Chart[] {
+function curvesOf({ stages }: Comparison, a: Setup, b: Setup, id: string): Chart[] {
   const changed = ({ metrics }: typeof stages[number]): number =>
     metrics.filter(({ finding }) => finding === "worse" || finding === "better").length;
   const shown = stages.toSorted((one, other) => changed(one) - changed(other)).at(-1);
@@ -29,6 +28,11 @@ export function curvesOf({ stages }: Comparison, a: Setup, b: Setup, id: string)
     { label: "A", color: "first", results: stageOf(a, shown.a) },
     { label: "B", color: "second", results: stageOf(b, shown.b) },
   ]).map((chart) => ({ ...chart, title: `${chart.title} at ${shown.load}` }));
+}
+
+/** An `onCompared` that adds the charts of each comparison to `curves`. */
+export function gatherCurves(curves: Chart[][]): NonNullable<StoredOptions["onCompared"]> {
+  return (comparison, a, b) => curves.push(curvesOf(comparison, a, b, `curves-${curves.length}`));
 }
 
 function blockTable({ title, rows }: Block): Content {
@@ -67,7 +71,7 @@ function section(comparison: Comparison, curves: readonly Chart[], isOnly: boole
 }
 
 /** `curves` holds the charts of each comparison. */
-export function comparisonPage(all: Comparisons, curves: readonly (readonly Chart[])[]): string {
+export function comparisonView(all: Comparisons, curves: readonly (readonly Chart[])[]): View {
   const { word, tone, headline: sentence, detail } = outcomeOf(all);
   const extra = detail && markup`<p class="note">${detail}</p>`;
   const parts: Content[] = [
@@ -79,11 +83,11 @@ export function comparisonPage(all: Comparisons, curves: readonly (readonly Char
       section(comparison, curves[at]!, curves.length === 1)
     ),
   ];
-  return viewPage({
+  return {
     title: [word, "Comparison", "tokenfleet"].filter(Boolean).join(" · "),
     parts: Object.fromEntries(parts.map((part, at) => [`part-${at}`, String(markup`${part}`)])),
     charts: curves.flat(),
     time: NO_TIME,
     final: true,
-  }).html;
+  };
 }

@@ -1,5 +1,5 @@
 // Turns a plan with `experiment` into an ordinary, checked plan for each cell.
-import { entryOf, isMap } from "../../../shared/collections.ts";
+import { entryOf, isMap, sumOf } from "../../../shared/collections.ts";
 import { InputError } from "../../../shared/errors.ts";
 import { freshSeed } from "../../../shared/plan/load_section.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
@@ -72,13 +72,26 @@ function readSection({ draft, env }: OpenPlan): ReturnType<typeof experimentSect
   throw errorFor(draft, [...findings, ...problems]);
 }
 
-function sizeProblem(draft: Draft, cells: number, repeats: number): string | null {
+function lengthOf(settings: readonly Setting[]): number {
+  return sumOf(settings, ({ path, value }) => JSON.stringify([path, value]).length);
+}
+
+function sizeProblem(
+  draft: Draft,
+  axes: readonly Axis[],
+  variants: readonly Variant[],
+  repeats: number,
+): string | null {
+  const cells = axes.reduce((product, axis) => product * axis.length, variants.length);
   if (cells * repeats > MAX_RUNS) {
     const runs = cells * repeats > 1e12 ? "over a trillion" : formatNumber(cells * repeats);
     return `experiment has ${runs} runs, and the limit is ${formatNumber(MAX_RUNS)}: ` +
       "take out values, variants or repeats";
   }
-  const characters = JSON.stringify({ ...draft.value as object, experiment: null }).length;
+  // The mean cell has the plan, a value of each axis and a variant.
+  const characters = JSON.stringify({ ...draft.value as object, experiment: null }).length +
+    sumOf(axes, (axis) => lengthOf(axis) / axis.length) +
+    sumOf(variants, ({ settings }) => lengthOf(settings)) / variants.length;
   return cells * characters > MAX_EXPANDED_MEGABYTES * MEGABYTE
     ? `experiment expands to over ${MAX_EXPANDED_MEGABYTES} MB of plans: use fewer cells`
     : null;
@@ -172,8 +185,7 @@ export async function expandExperiment(
   const reader = new AxesReader();
   const [axes, variants] = [reader.matrix(matrix), reader.variants(named)];
   if (reader.problems.length > 0) refuse(draft, reader.problems);
-  const size = axes.reduce((product, axis) => product * axis.length, variants.length);
-  const excess = sizeProblem(draft, size, repeats);
+  const excess = sizeProblem(draft, axes, variants, repeats);
   if (excess) refuse(draft, [{ path: ["experiment"], message: excess }]);
   const choices = choicesOf(axes, variants);
   const clashes = choices.flatMap((choice) => clashesIn(draft, choice));

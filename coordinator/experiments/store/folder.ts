@@ -1,11 +1,14 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, RunError } from "../../../shared/errors.ts";
+import { redactPlan } from "../../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { printable } from "../../../shared/text.ts";
 import { SUMMARY_NAME } from "../../formats/report_file.ts";
-import { writeAtomically } from "../../io/atomic_write.ts";
+import { removeQuietly, writeAtomically } from "../../io/atomic_write.ts";
 import { fileError } from "../../io/text_file.ts";
+import { Journal, JOURNAL_NAME } from "../../resume/journal.ts";
+import type { Origin } from "../../resume/origin.ts";
 import { claimReportFolder, type ReportFolder } from "../../store/folder.ts";
 import { LOCK_NAME, tryLock } from "../../store/lock.ts";
 import { isUsersSummary } from "../../store/write.ts";
@@ -75,10 +78,38 @@ export async function ownFiles(folder: string, names: readonly string[]): Promis
 }
 
 /** Returns how many files it wrote. */
-export async function writeViews(folder: string, experiment: Experiment): Promise<number> {
+async function writeViews(folder: string, experiment: Experiment): Promise<number> {
   const names = await ownFiles(folder, Object.keys(VIEWS));
   for (const name of names) await write(folder, name, VIEWS[name]!(experiment));
   return names.length;
+}
+
+/** Keeps each cell's plan, from which a cut experiment is resumed. */
+export function beginJournal(
+  folder: string,
+  id: string,
+  plans: readonly Plan[],
+  origin: Origin,
+): void {
+  const head = { id, plans: plans.map((plan) => redactPlan(plan)), origin };
+  const journal = new Journal(() => join(folder, JOURNAL_NAME), head, console.error);
+  journal.replace();
+  journal.close();
+}
+
+/** Leaves the folder as an experiment that has ended needs it. False if nothing ran, so it is empty. */
+export async function settleFolder(
+  folder: string,
+  experiment: Experiment,
+  isResumed: boolean,
+): Promise<boolean> {
+  const isFinished = experiment.ending === "completed" &&
+    experiment.runs.every(({ outcome }) => outcome === "finished");
+  const isVoid = experiment.runs.length === 0 && !isResumed;
+  if (isFinished || isVoid) await removeQuietly(join(folder, JOURNAL_NAME));
+  if (isVoid) await Deno.remove(join(folder, EXPERIMENT_NAME));
+  else await writeViews(folder, experiment);
+  return !isVoid;
 }
 
 /** Writes the views again. `files` is null if the experiment is still going, and was left alone. */

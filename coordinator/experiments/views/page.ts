@@ -1,6 +1,6 @@
 import { EXIT } from "../../../shared/errors.ts";
 import { PARETO_TITLE, paretoNote } from "../../page/charts/pareto.ts";
-import { NO_TIME } from "../../page/elements/chart.ts";
+import { NO_TIME, type View } from "../../page/elements/chart.ts";
 import {
   badge,
   type Content,
@@ -19,6 +19,7 @@ import { experimentPareto } from "./pareto.ts";
 import { capacityTable, figuresTable, type TextTable } from "./tables.ts";
 import {
   answersOf,
+  type Headline,
   headlineOf,
   intervalNote,
   sizingNote,
@@ -48,13 +49,14 @@ function list(title: string, items: readonly string[]): Content {
     }</ul>`;
 }
 
-function runTable({ runs, cells, file_prefix = "" }: Experiment): Content {
+/** The address of the page of the run in this folder. */
+type RunAddress = (folder: string) => string;
+
+function runTable({ runs, cells }: Experiment, addressOf: RunAddress): Content {
   const link = ({ index, folder }: ExperimentRun): Content =>
     folder === null
       ? `Run ${index + 1}`
-      : markup`<a href="./${folder}/${encodeURIComponent(file_prefix)}report.html">Run ${
-        index + 1
-      }</a>`;
+      : markup`<a href="${addressOf(folder)}">Run ${index + 1}</a>`;
   const result = ({ outcome, exit_code, verdict }: ExperimentRun): Content => {
     const tone = exit_code === EXIT.ok ? "good" : outcome === "failed" ? "bad" : "doubtful";
     return [badge(outcome, tone), verdict];
@@ -86,10 +88,17 @@ function variantTable({ cells }: Experiment): Content {
     [heading("Variants"), table("Variants", columns, variants)];
 }
 
-export function experimentPage(experiment: Experiment): string {
+/** With `progress` in place of the verdict, the experiment is shown as still going. */
+export function experimentView(
+  experiment: Experiment,
+  addressOf: RunAddress,
+  progress?: Headline,
+): View {
   const { label, started_at } = experiment;
-  const headline = headlineOf(experiment);
-  const answers = answersOf(experiment).map((answer) => markup`<p class="answer">${answer}</p>`);
+  const headline = progress ?? headlineOf(experiment);
+  const answers = (progress ? [] : answersOf(experiment)).map((answer) =>
+    markup`<p class="answer">${answer}</p>`
+  );
   const capacities = capacityTable(experiment);
   const charts = experimentPareto(experiment);
   const body = markup`${[
@@ -104,13 +113,20 @@ export function experimentPage(experiment: Experiment): string {
     chartSection(PARETO_TITLE, paretoNote(PARETO_NOTE, charts), charts),
     list("Warnings", warningsOf(experiment)),
     variantTable(experiment),
-    runTable(experiment),
+    runTable(experiment, addressOf),
   ]}`;
-  return viewPage({
+  return {
     title: [headline.word, label ?? "experiment", "tokenfleet"].join(" · "),
     parts: { experiment: String(body) },
     charts,
     time: NO_TIME,
-    final: true,
-  }, { controls: fileLinks(["summary.csv", "summary.md", "experiment.json"]) }).html;
+    final: progress === undefined,
+  };
+}
+
+export function experimentPage(experiment: Experiment): string {
+  const file = `${encodeURIComponent(experiment.file_prefix ?? "")}report.html`;
+  const view = experimentView(experiment, (folder) => `./${folder}/${file}`);
+  const controls = fileLinks(["summary.csv", "summary.md", "experiment.json"]);
+  return viewPage(view, { controls }).html;
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isMap } from "../../collections.ts";
+import { namesNumericCredential } from "./credentials.ts";
 
 /** What a piece of text in a plan is. Every text key has one, and all that guards it follows. */
 export type Mark =
@@ -78,6 +79,11 @@ export function mapTexts<Value>(
     if (typeof value === "string") {
       const below = held ? path.slice(held.depth) : [];
       return change({ text: value, mark: held?.mark ?? "plain", path, below });
+    }
+    if (typeof value === "number" && held?.mark === "body" && namesNumericCredential(path.at(-1))) {
+      // A key of digits that was written without quotes. It stays a number unless it is changed.
+      const changed = visit(String(value), path, undefined, held);
+      return changed === String(value) ? value : changed;
     }
     const child = (item: unknown, key: string | number): unknown =>
       visit(item, [...path, key], childOf(schema, String(key)), held);
