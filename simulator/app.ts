@@ -1,19 +1,12 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { InputError, messageOf } from "../shared/errors.ts";
+import { admit, admitPooling, readRequest } from "./admission.ts";
 import type { GeneratingApi } from "./apis/api.ts";
 import { chat, completions } from "./apis/choices.ts";
 import { messages } from "./apis/messages.ts";
 import { POOLING_APIS } from "./apis/pooling.ts";
 import { responses } from "./apis/responses.ts";
-import {
-  checkKey,
-  complete,
-  countPrompt,
-  pool,
-  refusalResponse,
-  unauthorized,
-} from "./completion.ts";
 import type { Engine } from "./core/engine.ts";
 import { type App, type Exchange, TAKEN_OVER } from "./core/http.ts";
 import { metricsResponse } from "./core/metrics.ts";
@@ -28,6 +21,8 @@ import { sglang } from "./dialects/sglang.ts";
 import { tgi } from "./dialects/tgi.ts";
 import { trtllm } from "./dialects/trtllm.ts";
 import { vllm } from "./dialects/vllm.ts";
+import { checkKey, refusalResponse, unauthorized } from "./refusals.ts";
+import { serve } from "./serve.ts";
 
 const DIALECTS: Record<DialectName, Dialect> = {
   vllm,
@@ -118,11 +113,19 @@ export function createApp(engine: Engine): App {
   const app: App = new Hono();
   // The routes of the load come first, since they keep their own log and check their own key.
   for (const api of GENERATING_APIS.filter((it) => it.servedBy(dialect, it.path))) {
-    app.post(api.path, ({ env }) => complete(engine, dialect, api, env));
+    app.post(
+      api.path,
+      ({ env }) =>
+        serve(engine, dialect, api.path, env, (record) => admit(engine, dialect, api, record), api),
+    );
   }
   for (const api of POOLING_APIS.filter((it) => !it.lackedBy.includes(engine.settings.dialect))) {
     for (const path of api.paths) {
-      app.post(path, ({ env }) => pool(engine, dialect, api, path, env));
+      app.post(
+        path,
+        ({ env }) =>
+          serve(engine, dialect, path, env, (record) => admitPooling(engine, dialect, api, record)),
+      );
     }
   }
   app.use(async ({ req: { method, path }, env }, next) => {
@@ -134,10 +137,14 @@ export function createApp(engine: Engine): App {
   addControlRoutes(app, engine);
   addDialectRoutes(app, engine, dialect);
   for (const api of GENERATING_APIS) {
-    if (!api.countPath || !api.servedBy(dialect, api.countPath)) continue;
-    app.post(api.countPath, ({ env }) => countPrompt(engine, dialect, api, env));
+    const path = api.countPath;
+    if (!path || !api.servedBy(dialect, path)) continue;
+    app.post(path, ({ env }) => {
+      const { prompt } = readRequest(engine, dialect, api, { ...env, path });
+      return Response.json({ input_tokens: prompt.ids.length });
+    });
   }
-  // Even as Ollama or OpenAI, which have none: whoever starts a simulator needs a route to wait on.
+  // Real Ollama and OpenAI have no such route, but whoever starts a simulator needs one to wait on.
   app.get("/health", (context) => context.body(null));
   app.notFound(notFound);
   app.onError((error) => {

@@ -1,8 +1,9 @@
 import { Buffer } from "node:buffer";
-import type { Job, Reply } from "./apis/api.ts";
+import { errorBodyOf, type Job, type Reply } from "./apis/api.ts";
 import type { Engine } from "./core/engine.ts";
-import type { Exchange } from "./core/http.ts";
+import { type Exchange, STREAM_HEADERS } from "./core/http.ts";
 import { epochMs, type Outcome } from "./core/log.ts";
+import { PromptRandom } from "./core/prompt_random.ts";
 import { Refusal } from "./core/refusal.ts";
 
 /** Each is one token in any English vocabulary. */
@@ -12,13 +13,6 @@ const WORDS = "the of and to in is that for it with as was on be at by".split(" 
 const MAX_CHUNKS_PER_WRITE = 256;
 /** Keeps the record of an endless stream bounded. */
 const MAX_RECORDED_TOKENS = 200_000;
-
-export const STREAM_HEADERS = { "content-type": "text/event-stream", "cache-control": "no-cache" };
-
-export function finish(engine: Engine, record: Job["record"], outcome: Outcome): void {
-  engine.log.end(record, outcome);
-  if (!record.isPreflight) engine.hooks.onFinish?.(record);
-}
 
 /** One admitted request, from the queue to its last byte. */
 export class Generation {
@@ -32,7 +26,7 @@ export class Generation {
   /** Every token is due at a fixed distance from this work time, so lateness never adds up. */
   #start = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
-  #wordState: number;
+  readonly #random: PromptRandom;
   #reasoning = "";
   /** The events that open the stream, until they are sent. */
   #opening: string;
@@ -48,8 +42,7 @@ export class Generation {
     this.#opening = job.request.stream ? this.#reply.opening() : "";
     // Megabytes of media take time to read, which the tokens must not make up for in a burst.
     this.#arrival = engine.clock.at(job.record.media.length > 0 ? epochMs() : exchange.arrivedAt);
-    // The same prompt always gets the same reply.
-    this.#wordState = job.record.promptIds.reduce((hash, id) => Math.imul(hash, 31) + id | 0, 7);
+    this.#random = new PromptRandom(job.record.promptIds);
     const { fault } = job.settings;
     const cutAt = Math.min(fault?.afterTokens ?? Infinity, job.outputTokens);
     this.#lastToken = fault?.kind === "endless" ? Infinity : cutAt;
@@ -152,8 +145,7 @@ export class Generation {
     } else totals.tokenGap.observe((now - this.#lastTokenAt) / 1000);
     this.#lastTokenAt = now;
     totals.outputTokens++;
-    this.#wordState = Math.imul(this.#wordState, 1664525) + 1013904223 | 0;
-    return WORDS[(this.#wordState >>> 24) % WORDS.length]!;
+    return WORDS[(this.#random.next() >>> 24) % WORDS.length]!;
   }
 
   #openStream(): void {
@@ -174,7 +166,7 @@ export class Generation {
       this.#wroteBefore = true;
       return outgoing.write(events, onWritten);
     }
-    // With the headers out, framing the chunk here makes one write of the library's four.
+    // Once the headers are out, framing the chunk here takes one write where node:http takes four.
     return socket.write(`${Buffer.byteLength(events).toString(16)}\r\n${events}\r\n`, onWritten);
   }
 
@@ -192,10 +184,7 @@ export class Generation {
       const refusal = new Refusal(500, fault.message);
       if (request.stream) {
         this.#endStream(events + this.#takeOpening() + this.#reply.failure(refusal));
-      } else {this.#sendWhole(
-          500,
-          JSON.stringify(api.errorBody?.(refusal, dialect) ?? dialect.errorBody(refusal)),
-        );}
+      } else this.#sendWhole(500, JSON.stringify(errorBodyOf(refusal, dialect, api)));
       this.#end("faulted");
     } else if (fault.kind === "reset") {
       this.#write(events, () => this.#reset());
@@ -244,7 +233,7 @@ export class Generation {
     if (record.outcome !== "open") return;
     clearTimeout(this.#timer);
     if (record.startedAt !== null) this.#engine.totals.heldTokens -= record.promptTokens;
-    finish(this.#engine, record, outcome);
+    this.#engine.finish(record, outcome);
     this.#engine.slots.leave(this.#begin, freeAt);
   }
 }

@@ -2,12 +2,13 @@ import { appendFileSync, openSync } from "node:fs";
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { EXIT, InputError, messageOf } from "../shared/errors.ts";
+import { DIALECTS } from "../shared/plan/server_section.ts";
 import { commandFor } from "../shared/process/command_line.ts";
 import { exitCodeOf } from "../shared/process/exit.ts";
 import type { StopSignal } from "../shared/process/signals.ts";
 import { REDACTED } from "../shared/text.ts";
 import type { RequestRecord } from "./core/log.ts";
-import { DIALECT_NAMES, parseSettings } from "./core/settings.ts";
+import { parseSettings } from "./core/settings.ts";
 import { type SimulatorOptions, startSimulator } from "./server.ts";
 import { readTokenizerFolder } from "./tokenizer_folder.ts";
 
@@ -39,7 +40,7 @@ function parseFlags(): Flags {
     .option("--host <address>", "address to listen on", "127.0.0.1")
     .option("--port <number>", "port to listen on; 0 picks a free one", toNumber, 8000)
     .addOption(
-      new Option("--dialect <name>", "server to imitate").choices(DIALECT_NAMES).default(
+      new Option("--dialect <name>", "server to imitate").choices(DIALECTS).default(
         defaults.dialect,
       ),
     )

@@ -6,7 +6,7 @@ import { countBelow, ENDLESS, type Stripe, unravel } from "../../shared/load/str
 export interface Claim {
   readonly region: string;
   readonly weight: number;
-  /** By how much rounding has favoured it in what other workloads were dealt. */
+  /** How much more than its exact share it got of earlier workloads, through rounding. */
   readonly lead?: number | undefined;
 }
 
@@ -15,7 +15,7 @@ interface Holding {
   readonly held: number;
 }
 
-/** What each peer gives so that a joiner has its part of the whole. None gives its last. */
+/** How much each peer gives up so that a joiner gets its fair part. Each keeps at least one. */
 export function contributions(joiner: Holding, peers: readonly Holding[]): number[] {
   const all = [...peers, joiner];
   const fair = apportion(sum(all.map(({ held }) => held)), all.map(({ weight }) => weight));
@@ -70,7 +70,7 @@ function cycleOf(claims: readonly Claim[]): number[] {
   return interleave(regionsOf(claims).map((region) => interleave(region.map(turnsOf))));
 }
 
-/** Gives every index below `end` to exactly one claim, going on from `dealt` turns that others had. */
+/** Gives every index below `end` to exactly one claim, starting `dealt` turns into the cycle. */
 export function dealStripes(end: number, claims: readonly Claim[], dealt = 0): Stripe[][] {
   const hands: Stripe[][] = claims.map(() => []);
   if (!claims.some(({ weight }) => weight > 0)) return hands;

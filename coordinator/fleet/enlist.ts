@@ -14,6 +14,8 @@ import { type Roll, rollCall } from "./roll_call.ts";
 export const OPEN_CALL_MS = 3000;
 const RETRY_WITHIN_MS = 300;
 
+export const SAME_VERSION = "Run the same tokenfleet version everywhere.";
+
 type Regions = Plan["fleet"]["regions"];
 
 function eligible({ agents }: Roll, regions: Regions): Candidate[] {
@@ -36,7 +38,7 @@ export function desertedRegions(regions: Regions, agents: readonly { region: str
 export function describeStrangers({ strangers }: Pick<Roll, "strangers">): string {
   const names = [...strangers].slice(0, 5).map(([id, protocol]) => `${id} (protocol ${protocol})`);
   return `Refused ${counted(strangers.size, "agent")} not on protocol ${PROTOCOL}: ` +
-    `${names.join(", ")}. Run the same tokenfleet version everywhere.`;
+    `${names.join(", ")}. ${SAME_VERSION}`;
 }
 
 /** What is missing, or null if the roll holds a whole fleet. */

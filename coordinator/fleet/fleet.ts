@@ -2,7 +2,7 @@ import { agentSubject, type Bus, coordinatorSubject } from "../../shared/bus/bus
 import { Alarm, type Clock } from "../../shared/clock.ts";
 import { decodeFrame, encodeFrame, type Frame, type Hold } from "../../shared/protocol/frames.ts";
 import { AWAY_MS, CLOCK_DRIFT, TICK_MS } from "../../shared/protocol/lease.ts";
-import { type Candidate, Member, type Notice } from "./member.ts";
+import { type Candidate, Member, type Notice, placesOf } from "./member.ts";
 import { type OutageNews, OutageWatch } from "./outage.ts";
 
 export interface FleetObserver {
@@ -31,7 +31,7 @@ interface FleetOptions {
 const CLOCK_SAMPLES = 8;
 const REPEAT_MS = 250;
 const JOIN_WITHIN_MS = 10_000;
-/** For an agent that is being prepared when the wait for one ends. */
+/** How much longer an empty fleet waits if a replacement is already being prepared. */
 const SEAT_WITHIN_MS = 60_000;
 const DISMISS_WITHIN_MS = 1000;
 
@@ -46,9 +46,8 @@ export class Fleet {
   readonly outage: OutageWatch;
 
   readonly #options: FleetOptions;
-  /** Agents that were invited and have no place yet, with the news that observers get once they do. */
+  /** Invited agents without a place yet. Their notices are kept for observers until they get one. */
   readonly #recruits = new Map<Member, Map<Notice["type"], Notice>>();
-  readonly #replaced = new Set<Member>();
   readonly #ticker: Alarm;
   readonly #subscriptions = new Map<string, () => void>();
   readonly #joined = Promise.withResolvers<boolean>();
@@ -87,9 +86,8 @@ export class Fleet {
     return this.members.filter(({ state }) => state === "active");
   }
 
-  /** The latest holder of each place. There are as many as the run began with. */
   get places(): Member[] {
-    return this.members.filter((member) => !this.#replaced.has(member));
+    return placesOf(this.members);
   }
 
   get vacancies(): Member[] {
@@ -117,7 +115,7 @@ export class Fleet {
   /** How far ahead to set a shared instant, so that every agent hears of it in time. */
   get leadMs(): number {
     const slowest = Math.max(0, ...this.active.map(({ sync }) => sync.roundTrip));
-    return 100 + 2 * slowest + this.members.length - this.#replaced.size;
+    return 100 + 2 * slowest + this.#options.candidates.length;
   }
 
   /**
@@ -138,7 +136,7 @@ export class Fleet {
   seat(joiner: Member, predecessor: Member): void {
     const news = this.#recruits.get(joiner)!;
     this.#recruits.delete(joiner);
-    this.#replaced.add(joiner.predecessor = predecessor);
+    joiner.predecessor = predecessor;
     joiner.joinedAt = this.clock.now();
     this.members.push(joiner);
     this.observers.forEach((observer) => observer.onJoined?.(joiner));
@@ -207,7 +205,7 @@ export class Fleet {
       const now = this.clock.now();
       this.outage.hear(now, member.away);
       if (frame.lapsed && !this.outage.readmits(now)) {
-        // An answer that is on its way could renew its lease, which must then run out unanswered.
+        // An earlier reply of ours may still renew its lease. Stay silent until that has expired too.
         return member.wasReadmitted ? undefined : this.#depart(member, "lost", "its lease ran out");
       }
       member.wasReadmitted ||= frame.lapsed === true;

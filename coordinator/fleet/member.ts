@@ -24,7 +24,7 @@ export class MemberGone extends RunError {}
 
 export type Notice = Exclude<AgentMessage, { type: "result" | "error" }>;
 
-/** Whether it is of that workload, or of the whole agent. A plan without workloads names none. */
+/** Whether a notice is about this workload, or about the agent as a whole. */
 export function concerns(notice: Notice, workload: string | undefined): boolean {
   return notice.type === "leaving" || notice.type === "left" || notice.workload === workload;
 }
@@ -106,7 +106,7 @@ export class Member {
     this.away = frame.away === true;
   }
 
-  /** Resolves once its clock is known and it has heard how it is held now. */
+  /** Changes its `hold`, and resolves once it has confirmed that and its clock is known. */
   async holdAs(hold: Hold | undefined): Promise<void> {
     if (this.isGone) throw this.#goneError();
     this.hold = hold;
@@ -122,7 +122,7 @@ export class Member {
     if (!this.isGone) this.link.send(pack(message, body));
   }
 
-  /** In a mix, whatever is of one workload can be passed as the options, for its name. */
+  /** The options may be any object that has the workload's name as `workload`. */
   async call<Name extends Method>(
     method: Name,
     params: Params<Name>,
@@ -172,4 +172,10 @@ export class Member {
       message.badInput ? new InputError(text) : new RunError(`${text} (agent ${this.id})`),
     );
   }
+}
+
+/** The latest holder of each place. There are as many as the run began with. */
+export function placesOf(members: readonly Member[]): Member[] {
+  const replaced = new Set(members.map(({ predecessor }) => predecessor));
+  return members.filter((member) => !replaced.has(member));
 }

@@ -47,7 +47,7 @@ export class OutageWatch {
     return true;
   }
 
-  /** Whether an agent whose lease has run out may go on, as the whole fleet was cut off with it. */
+  /** Whether an agent with an expired lease may go on, because the whole fleet was cut off with it. */
   readmits(now: number): boolean {
     return now < this.#redialBy;
   }

@@ -5,7 +5,7 @@ import { describeStrangers } from "./enlist.ts";
 import type { Fleet, FleetObserver } from "./fleet.ts";
 import { type Member, MemberGone, type Notice } from "./member.ts";
 
-export interface RecruiterOptions {
+interface RecruiterOptions {
   /** Makes an agent able to build any prompt. */
   prepare(joiner: Member): Promise<void>;
   /** Gives it what its first requests need, once it is sure of a place. */

@@ -13,7 +13,7 @@ import { ENDLESS } from "../../shared/load/stripe.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { Grant } from "../../shared/protocol/messages.ts";
 import { type Claim, dealStripes, dealWhole } from "./dealing.ts";
-import type { Member } from "./member.ts";
+import { type Member, placesOf } from "./member.ts";
 
 /** How a workload divides its load among the members of a fleet. */
 export class Shares {
@@ -63,7 +63,7 @@ export class Shares {
     );
   }
 
-  /** Its claim to load, beside those that may take over from it. */
+  /** Its weight within its region: the number of its conversations, if the workload has any. */
   weightOf(member: Member): number {
     return this.conversations ? this.conversations.get(member)?.length ?? 0 : member.weight;
   }
@@ -112,13 +112,16 @@ export class Shares {
     return slots;
   }
 
-  /** A region without survivors keeps its share, in a departed member's name, so that it is missed. */
+  /**
+   * The members that get a part of a stage. For a region without survivors that is one departed
+   * member, so that the region's share is counted as lost or unsent.
+   */
   #owners(): Member[] {
     const active = this.#members.filter(({ state }) => state === "active");
-    const replaced = new Set(this.#members.map(({ predecessor }) => predecessor));
-    const places = this.#members.filter((member) => !replaced.has(member));
     const { regions } = this.#plan.fleet;
-    const deserted = [...Map.groupBy(places, ({ region }) => regions && region).values()]
+    const deserted = [
+      ...Map.groupBy(placesOf(this.#members), ({ region }) => regions && region).values(),
+    ]
       .filter((kin) => kin.every(({ state }) => state !== "active"));
     return active.concat(deserted.flatMap((kin) => {
       const departed = this.#preferringHolders(kin);
@@ -136,7 +139,6 @@ export class Shares {
   get cap(): number | null {
     const { worker_max_concurrency, num_workers } = this.#plan.load;
     if (worker_max_concurrency === undefined) return null;
-    const places = this.#members.filter(({ predecessor }) => predecessor === null).length;
-    return worker_max_concurrency * (num_workers ?? places);
+    return worker_max_concurrency * (num_workers ?? placesOf(this.#members).length);
   }
 }

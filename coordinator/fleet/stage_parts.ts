@@ -9,7 +9,7 @@ import type { Shares } from "./shares.ts";
 
 /** What dealing needs to know of a workload. */
 export interface Sharer {
-  /** Its name; a plan without workloads has one that has none. */
+  /** Its name, which is undefined in a plan without `workloads`. */
   readonly workload: string | undefined;
   readonly share: number;
   readonly plan: Plan;
@@ -22,7 +22,7 @@ export interface Deal {
   readonly shape: StageShape;
   readonly schedule: Schedule | null;
   readonly grants: ReadonlyMap<Member, Grant>;
-  /** What its orders say besides. */
+  /** Further fields for the orders that agents get. */
   readonly extras?: Pick<StageOrder, "pinsRows" | "mostInFlight" | "earlierRequests">;
 }
 

@@ -1,17 +1,13 @@
-import https from "node:https";
 import { join } from "node:path";
-import tls from "node:tls";
 import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
 import { missingSalt } from "../data/salt.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
-import { ServerClient } from "../../shared/tls/server_client.ts";
 import type { Connect } from "../fleet/connection.ts";
 import { RequestLog } from "../formats/request_log.ts";
 import { SessionLog } from "../formats/session_files.ts";
-import type { Fetch } from "../io/http_call.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { amended } from "../plan/ignored_keys.ts";
 import type { Report } from "../report/schema.ts";
@@ -22,12 +18,11 @@ import { NO_FLAGS, type Origin } from "../resume/origin.ts";
 import { Progress } from "../resume/progress.ts";
 import { Resuming } from "../resume/resuming.ts";
 import { RunState } from "../results/run_state.ts";
-import { type ServerMetricsCollector, startServerMetrics } from "../server_metrics/collector.ts";
-import { excessWarnings } from "../server_metrics/warnings.ts";
 import { claimReportFolder, type ReportFolder } from "../store/folder.ts";
 import { admitJoiners } from "./prepare/joiners.ts";
-import { type PreparedRun, prepareRun } from "./prepare/prepare_run.ts";
+import { prepareRun } from "./prepare/prepare_run.ts";
 import { changesSinceSaved } from "./prepare/saved_changes.ts";
+import { MetricsWatch } from "./servers/metrics_watch.ts";
 import { runLoad } from "./stages/load_program.ts";
 import { StageDriver } from "./stages/stage_driver.ts";
 
@@ -71,8 +66,7 @@ export class Run {
   readonly #ending = new AbortController();
   /** Also ends any waiting that follows the load. */
   readonly #interruption = new AbortController();
-  #serverMetrics: ServerMetricsCollector | null = null;
-  readonly #scrapeClients: ServerClient[] = [];
+  readonly #metrics: MetricsWatch;
   #checkpointDueAt = 0;
   readonly #resuming: Resuming | null;
   #journal: Journal | null = null;
@@ -84,6 +78,7 @@ export class Run {
       (salt === undefined ? plan : amended(plan, { load: { ...plan.load, salt } }));
     this.#options = options;
     this.#state = new RunState(this.#plan, Date.now, this.#resuming?.earlier);
+    this.#metrics = new MetricsWatch(this.#state);
   }
 
   get id(): string {
@@ -121,14 +116,17 @@ export class Run {
         if (this.#resuming === null) this.#journal?.remove();
         throw this.#ending.signal.reason;
       }
-      const report = await this.#withServerMetrics(buildReport(this.record()), folder);
+      const report = await this.#metrics.addTo(
+        buildReport(this.record()),
+        folder,
+        this.interrupted,
+      );
       const written = await folder.finish(report);
       const files = [...new Set([...written, ...this.#resuming?.continuedFiles ?? []])];
       if (!canResume(report)) this.#journal?.remove();
       return { report, folder: folder.path, files };
     } finally {
-      this.#serverMetrics?.close();
-      for (const client of this.#scrapeClients) client.close();
+      this.#metrics.close();
       this.#journal?.close();
       await folder.abandon();
     }
@@ -165,8 +163,11 @@ export class Run {
     const onError = (error: unknown): void => this.#fail(error);
     const options = { ...this.#options, state, signal, resources, onError };
     const prepared = await prepareRun(this.#plan, options);
-    const serverMetrics = this.#serverMetrics = await this.#startServerMetrics(prepared);
-    await serverMetrics?.settle(signal, (activity) => state.activity = activity);
+    const serverMetrics = await this.#metrics.start(
+      prepared,
+      (name) => this.#options.env(name),
+      signal,
+    );
     await this.#secure(folder);
     await this.#resuming?.begin(state);
     const cut = this.#resuming?.cut ?? null;
@@ -182,7 +183,7 @@ export class Run {
     for (const log of [requestLog, sessionLog]) {
       resources.defer(() => state.warn(...[log?.close() ?? []].flat()));
     }
-    // Closing a log mends the file of its name, which must not be another run's by then.
+    // Runs before the logs close: closing repairs a log by its path, so the folder must still be ours.
     resources.defer(() => this.#secure(folder));
     const checkpoints = setInterval(() => this.#checkpoint(folder), CHECKPOINT_POLL_MS);
     resources.defer(() => clearInterval(checkpoints));
@@ -195,7 +196,6 @@ export class Run {
       requestLog,
       sessionLog,
       serverMetrics,
-      places: cut?.places,
       onFinished: (places) => progress.noteStages(places),
       end,
     });
@@ -216,22 +216,9 @@ export class Run {
       { id: this.id, plans: [cut?.plan ?? redactPlan(this.#plan)], origin },
       (message) => this.#state.warn({ code: "checkpoint_failed", message }),
     );
-    // An earlier try's journal stays until there is more to say.
+    // A resumed run keeps its journal until it has finished another stage.
     if (this.#state.keptStages.length === 0) journal.replace();
     return journal;
-  }
-
-  #startServerMetrics({ plan, workloads }: PreparedRun): Promise<ServerMetricsCollector | null> {
-    const observed = workloads.flatMap(({ plan, inputs, servers }) => {
-      const client = new ServerClient({ deno: Deno, https, tls }, inputs.tls);
-      this.#scrapeClients.push(client);
-      const fetch: Fetch = (url, init) => client.fetch(url, init);
-      return servers.known.map((server) => ({ ...server, plan, fetch }));
-    });
-    return startServerMetrics(plan, observed, {
-      env: (name) => this.#options.env(name),
-      onProblem: (message) => this.#state.event("server_metrics_trouble", message),
-    });
   }
 
   async #secure(folder: ReportFolder): Promise<void> {
@@ -247,28 +234,5 @@ export class Run {
     this.#checkpointDueAt = now + CHECKPOINT_MS;
     folder.checkpoint(buildReport(this.record()))
       .catch((error) => this.#state.warn({ code: "checkpoint_failed", message: messageOf(error) }));
-  }
-
-  /** The load's report goes to disk first, so that no trouble with metrics can cost it. */
-  async #withServerMetrics(report: Report, folder: ReportFolder): Promise<Report> {
-    const { startedAt, stages: all } = this.record();
-    const stages = all.slice(this.#state.keptStages.length);
-    if (this.#serverMetrics === null || stages.length === 0) return report;
-    await folder.checkpoint(report);
-    this.#state.activity = "Reading the server's metrics";
-    // The server cannot tell stages apart that overlap, so each ends for it where the next begins.
-    const times = stages.map((stage, at) => (
-      {
-        ...stage,
-        end: stage.overlaps && at + 1 < stages.length ? stages[at + 1]!.start : stage.end!,
-      }
-    ));
-    times.at(-1)!.end = stages.reduce((latest, { end }) => Math.max(latest, end!), 0);
-    const { metrics, warnings } = await this.#serverMetrics.finish(
-      { startedAt: startedAt!, stages: times },
-      this.interrupted,
-    );
-    const told = [...report.warnings, ...warnings, ...excessWarnings(metrics, report)];
-    return { ...report, server_metrics: metrics, warnings: told };
   }
 }

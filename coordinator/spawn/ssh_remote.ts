@@ -53,7 +53,7 @@ const FIND_DENO = [
  * One line in single quotes, free of anything that a login shell (sh, csh or fish) would change.
  * The name is the only outside text in it, and is cut down to letters, digits and dashes.
  */
-export function remoteCommand(name: string, agents: number | null, allowsFfi = true): string {
+export function remoteCommand(name: string, agents: number | null, allowsFfi: boolean): string {
   const program = `data:text/javascript;base64,${btoa(`(${loader})()`)}`;
   const steps = [
     // A proxy could not reach the tunnel's end.

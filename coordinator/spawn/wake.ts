@@ -35,7 +35,7 @@ class Hold {
       const hadAgent = await this.#request(signal);
       if (signal.aborted) return;
       if (this.isRefused) return onBreak(`${this.name}: ${this.state}`);
-      if (hadAgent) onBreak(`${this.name} stopped. Waking it again, for the next run.`);
+      if (hadAgent) onBreak(`${this.name} stopped. Waking it again.`);
       retryMs = hadAgent ? FIRST_RETRY_MS : Math.min(LONGEST_RETRY_MS, retryMs * 1.5);
       await pause(retryMs, signal);
     }

@@ -47,6 +47,10 @@ export interface GeneratingApi {
   errorBody?(refusal: Refusal, dialect: Dialect): unknown;
 }
 
+export function errorBodyOf(refusal: Refusal, dialect: Dialect, api?: Job["api"]): unknown {
+  return api?.errorBody?.(refusal, dialect) ?? dialect.errorBody(refusal);
+}
+
 export function isListedBy({ otherRoutes = [] }: Dialect, path: string): boolean {
   return otherRoutes.includes(path);
 }

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { z } from "zod";
 import type { Engine } from "../core/engine.ts";
 import type { RequestRecord } from "../core/log.ts";
+import { PromptRandom } from "../core/prompt_random.ts";
 import { parseOrRefuse, Refusal } from "../core/refusal.ts";
 import { tokenIdsSchema } from "../core/request.ts";
 import type { DialectName } from "../core/settings.ts";
@@ -42,11 +43,8 @@ export interface PoolingApi {
 
 /** The same text always gets the same numbers, between −1 and 1. */
 function numbersOf({ ids }: Prompt, length: number): Float32Array {
-  let state = ids.reduce((hash, id) => Math.imul(hash, 31) + id | 0, 7);
-  return Float32Array.from({ length }, () => {
-    state = Math.imul(state, 1664525) + 1013904223 | 0;
-    return state / 2 ** 31;
-  });
+  const random = new PromptRandom(ids);
+  return Float32Array.from({ length }, () => random.next() / 2 ** 31);
 }
 
 function usageOf(tokens: number | undefined): object | undefined {

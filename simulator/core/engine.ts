@@ -1,5 +1,5 @@
 import type { Tokenizer } from "../../shared/content/tokenizer.ts";
-import { type RequestRecord, SimulatorLog } from "./log.ts";
+import { type Outcome, type RequestRecord, SimulatorLog } from "./log.ts";
 import { Totals } from "./metrics.ts";
 import { type CountHook, Model } from "./model.ts";
 import { PrefixCache } from "./prefix_cache.ts";
@@ -51,6 +51,11 @@ export class Engine {
     const { capacity, maxModelLen } = this.settings;
     const size = (capacity ?? DEFAULT_CACHE_SEQUENCES) * maxModelLen;
     return Math.min(1, this.totals.heldTokens / size);
+  }
+
+  finish(record: RequestRecord, outcome: Outcome): void {
+    this.log.end(record, outcome);
+    if (!record.isPreflight) this.hooks.onFinish?.(record);
   }
 
   configure(changes: SettingsInput): void {

@@ -42,6 +42,8 @@ export type App = Hono<{ Bindings: Exchange }>;
 /** Returned by a route that answers through `outgoing`, or not at all. */
 export const TAKEN_OVER: Response = new Response(null);
 
+export const STREAM_HEADERS = { "content-type": "text/event-stream", "cache-control": "no-cache" };
+
 function parseBody(text: string): Record<string, unknown> {
   try {
     const value = JSON.parse(text);

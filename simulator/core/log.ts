@@ -4,7 +4,7 @@ import type { MediaItem } from "./media.ts";
 /** `rejected`: a refusal of the dialect's own. `disconnected`: the client left first. */
 export type Outcome = "open" | "completed" | "rejected" | "faulted" | "disconnected";
 
-/** One completion or chat request. Times are epoch milliseconds with fractions. */
+/** One request of the load, or a preflight. Times are epoch milliseconds with fractions. */
 export class RequestRecord {
   /** The text that was tokenized: for a chat, the rendered template. */
   prompt = "";

@@ -1,17 +1,8 @@
 import { z } from "zod";
 import { InputError } from "../../shared/errors.ts";
+import { DIALECTS } from "../../shared/plan/server_section.ts";
 
-export const DIALECT_NAMES = [
-  "vllm",
-  "sglang",
-  "tgi",
-  "llamacpp",
-  "ollama",
-  "trtllm",
-  "dynamo",
-  "openai",
-] as const;
-export type DialectName = (typeof DIALECT_NAMES)[number];
+export type DialectName = (typeof DIALECTS)[number];
 
 const milliseconds = z.number().min(0).max(86_400_000);
 const positive = z.int().min(1);
@@ -31,7 +22,7 @@ const faultSchema = z.strictObject({
 });
 
 const settingsSchema = z.strictObject({
-  dialect: z.enum(DIALECT_NAMES).default("vllm"),
+  dialect: z.enum(DIALECTS).default("vllm"),
   model: z.string().min(1).default("mock-model"),
   /** LoRA adapters, served as further model names. */
   adapters: z.array(z.string()).default([]),

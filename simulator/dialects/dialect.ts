@@ -92,9 +92,14 @@ export function eitherLimit(request: CompletionRequest): number | null {
   return request.max_completion_tokens ?? request.max_tokens ?? null;
 }
 
-/** Chat takes either name; completions know `max_tokens` only, and default to 16. */
+/** Chat takes either name, and completions know only `max_tokens`. */
+export function statedLimit(request: CompletionRequest): number | null {
+  return request.chat ? eitherLimit(request) : request.max_tokens ?? null;
+}
+
+/** As `statedLimit`, but completions default to 16. */
 export function openAiLimit(request: CompletionRequest): number | null {
-  return request.chat ? eitherLimit(request) : request.max_tokens ?? 16;
+  return statedLimit(request) ?? (request.chat ? null : 16);
 }
 
 export function requireModel(

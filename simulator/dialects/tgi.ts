@@ -9,9 +9,9 @@ import {
   type Candidate,
   type Dialect,
   DONE,
-  eitherLimit,
   event,
   modelList,
+  statedLimit,
   templatedPrompt,
 } from "./dialect.ts";
 
@@ -102,7 +102,7 @@ export const tgi: Dialect = {
   maxBodyBytes: 2_000_000,
   takesTokenIds: false,
   honours: [],
-  maxTokens: (request) => request.chat ? eitherLimit(request) : request.max_tokens ?? null,
+  maxTokens: statedLimit,
   admit,
   errorBody: ({ message, status }) => ({
     error: message,

@@ -4,9 +4,9 @@ import {
   type Admission,
   type Candidate,
   type Dialect,
-  eitherLimit,
   modelList,
   pythonError,
+  statedLimit,
 } from "./dialect.ts";
 import { unknownField } from "./openai.ts";
 
@@ -34,7 +34,7 @@ export const trtllm: Dialect = {
   unauthorizedBody: { error: "unauthorized" },
   takesTokenIds: true,
   honours: ["ignore_eos", "min_tokens", "add_special_tokens"],
-  maxTokens: (request) => request.chat ? eitherLimit(request) : request.max_tokens ?? null,
+  maxTokens: statedLimit,
   admit,
   errorBody: (refusal) => ({ object: "error", ...pythonError(refusal) }),
   // The stream just ends.

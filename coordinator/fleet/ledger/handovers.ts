@@ -16,6 +16,7 @@ import { Newcomers } from "./newcomers.ts";
 import { Rebalancer } from "./rebalancer.ts";
 import { addressOf, dueBy, type StageTerms } from "./terms.ts";
 
+/** What a departing member keeps of its requests. The rest pass to others. */
 type Kept = Omit<Handover, "stage" | "workload">;
 const NOTHING_KEPT: Kept = { cut: 0, orders: 0, returned: [] };
 
@@ -32,14 +33,14 @@ interface HandoverOptions {
 
 /**
  * Moves a stage's requests and slots between members. Each index has one owner at a time, and moves
- * only when the old owner cannot send it: by its own word, or its lease's end.
+ * only when the old owner cannot send it, because it said so or because its lease has ended.
  */
 export class Handovers {
   /** At some time in the stage, the slots of a departed member had no heir. */
   didStrandSlots = false;
 
   readonly #options: HandoverOptions;
-  /** What departed members have left, for want of an heir, to whoever joins. */
+  /** The work of departed members that nobody could take over. It goes to the next joiner. */
   readonly #strandedStripes = new Map<Account, Kept>();
   readonly #strandedSlots = new Set<Account>();
   readonly #rebalancer = new Rebalancer({

@@ -24,7 +24,7 @@ interface Ask {
 /** The next joiner waits this long for answers, since its part is reckoned from what each holds. */
 const TURN_MS = 2000;
 
-/** Gets agents that join in the middle of a stage their part of it, from those that stood in. */
+/** Gives an agent that joins during a stage its part, taken from the agents that covered for it. */
 export class Newcomers {
   readonly #ledger: LedgerView;
   readonly #waiting = new Set<Member>();

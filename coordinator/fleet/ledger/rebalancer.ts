@@ -26,8 +26,8 @@ interface Ask {
 const PATIENCE_MS = 300;
 
 /**
- * Holds the level of a closed loop bounded by a count. Agents finish their parts at different
- * times, so one with an empty slot is given requests that the agent furthest behind has yet to start.
+ * Keeps up the concurrency of a stage with `num_requests`. Agents finish their parts at different
+ * times, so one with an empty slot takes over requests from the agent that is furthest behind.
  */
 export class Rebalancer {
   readonly #ledger: LedgerView;
@@ -83,7 +83,7 @@ export class Rebalancer {
   #match(): void {
     const awaited = [...this.#asked.values()].filter(({ isOverdue }) => !isOverdue);
     const served = new Set(awaited.map(({ taker }) => taker));
-    // A search passes over the fleet, and at a stage's end most of the fleet is idle.
+    // Each search scans the fleet, and most agents are idle at a stage's end, so a failed one is noted.
     const withoutGiver = new Set<string>();
     for (const [taker, most] of this.#idle) {
       if (taker.state !== "active" || served.has(taker) || withoutGiver.has(taker.region)) continue;

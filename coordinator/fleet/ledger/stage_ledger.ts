@@ -18,7 +18,7 @@ export interface LedgerListener {
 /** In a loop that only time ends, each joiner gets a block of indices that no other agent reaches. */
 const JOINER_BLOCKS = { first: 2 ** 38, size: 2 ** 31 };
 
-/** What did not end is lost where its agent's doings are unknown, and otherwise was never sent. */
+/** Requests with no reported end count as lost if the agent may have sent them, and else as unsent. */
 function fatesOf(
   planned: number,
   ends: Pick<Fates, "succeeded" | "failed" | "cancelled">,
@@ -71,20 +71,17 @@ export class StageLedger implements FleetObserver {
   }
 
   /**
-   * Where time or a stop ends a closed loop, nobody knows what a lost agent went on to send, nor what
-   * the slots of one that left without an heir would have sent. Nor does anybody know how far a lost
-   * agent's sessions got.
+   * Whether the number of requests that the stage should have had is unknown. That is so if a lost
+   * agent had sessions, or had slots in a closed loop that time or a stop ended. It is also so if
+   * a departed agent's slots stayed empty in a timed loop.
    */
   get isUncounted(): boolean {
-    const isAnyMissing = this.#accounts.values().some(({ slots, isMissing }) =>
-      isMissing && slots !== 0
-    );
-    if (isAnyMissing && sessionTermsOf(this.terms.shape)) return true;
+    const { shape } = this.terms;
     if (this.#isTimedLoop && this.#handovers.didStrandSlots && !this.wasCutShort) return true;
-    if (this.terms.shape.kind !== "concurrent" || !(this.#isTimedLoop || this.wasCutShort)) {
-      return false;
-    }
-    return this.#accounts.values().some(({ slots, isMissing }) => slots && isMissing);
+    const hasNoCount = sessionTermsOf(shape) ||
+      (shape.kind === "concurrent" && (this.#isTimedLoop || this.wasCutShort));
+    if (!hasNoCount) return false;
+    return this.#accounts.values().some(({ slots, isMissing }) => isMissing && slots !== 0);
   }
 
   slotsOf(member: Member): number {
@@ -119,7 +116,7 @@ export class StageLedger implements FleetObserver {
     return new Map([...this.#accounts].map(([member, account]) => {
       const { started, succeeded, failed, cancelled, ...others } = account.reported;
       const ends = { succeeded, failed, cancelled };
-      // A time whose row cannot be sent has no request, so it is nobody's shortfall.
+      // An arrival whose dataset row is unusable has no request, so it does not count as unsent.
       const owned = this.#isTimedLoop
         ? 0
         : account.ownedBelow(account.dueAtStop ?? due) - others.times_left_empty;
@@ -184,7 +181,7 @@ export class StageLedger implements FleetObserver {
     const mayGetHelp = present.length === 0 ||
       (this.#handovers.hasStranded && (this.#isTimedLoop || fleet.isRefilling));
     if (this.stoppedAt === null && now < this.#sendsUntil && (schedule || mayGetHelp)) return;
-    // A leaving member drains because it gave up, which is no sign that a closed loop is complete.
+    // A leaving member reports itself drained though it has work left, so wait until it is gone.
     if (schedule === null && present.some(({ member }) => member.state === "leaving")) return;
     this.endedAt = now;
     fleet.observers.delete(this);

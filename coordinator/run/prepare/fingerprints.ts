@@ -1,13 +1,12 @@
 import type { Result } from "../../../shared/protocol/calls.ts";
 import type { Fingerprint } from "../../../shared/protocol/preparation.ts";
 import { VERSION } from "../../../shared/version.ts";
+import { SAME_VERSION } from "../../fleet/enlist.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Member } from "../../fleet/member.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 
-export const SAME_VERSION = "Run the same tokenfleet version everywhere.";
-
-/** Null if there is none. */
+/** Says how an agent's tokenizer differs from the fleet's, or null if it does not. */
 export function tokenizerDifference(
   theirs: Fingerprint | undefined,
   ours: Fingerprint,

@@ -1,9 +1,10 @@
 import { RunError } from "../../../shared/errors.ts";
+import { SAME_VERSION } from "../../fleet/enlist.ts";
 import type { Member } from "../../fleet/member.ts";
 import { Recruiter } from "../../fleet/recruiter.ts";
 import type { AgentRecord } from "../../results/record.ts";
 import type { RunState } from "../../results/run_state.ts";
-import { SAME_VERSION, tokenizerDifference } from "./fingerprints.ts";
+import { tokenizerDifference } from "./fingerprints.ts";
 import type { PreparedRun } from "./prepare_run.ts";
 
 /** From now on, agents that appear are prepared as the others were, and fill vacant places. */
@@ -16,7 +17,7 @@ export function admitJoiners({ fleet, texts, workloads }: PreparedRun, state: Ru
     for (const { workload, servers, state: { findings } } of workloads) {
       const loaded = (await texts.share(workload, [joiner])).get(joiner);
       const agreed = findings.tokenizer?.fingerprint;
-      // One that went meanwhile has loaded nothing, and the next call says so.
+      // An agent that has left loaded nothing, which is no mismatch. The next call throws for it.
       const difference = agreed && !joiner.isGone &&
         tokenizerDifference(loaded?.fingerprint, agreed);
       if (difference) throw new RunError(`It was refused, since ${difference}. ${SAME_VERSION}`);

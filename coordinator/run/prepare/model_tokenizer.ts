@@ -46,7 +46,7 @@ function isPath(name: string): boolean {
   return isAbsolute(name) || /^[.~]|\.json$/.test(name);
 }
 
-/** A name on the Hub may fail, and a model's files may be of another format: the server may still count. */
+/** A failed download or an unsupported format is not an error yet, since the server may count. */
 export function namedTokenizer(plan: Plan, hub: HubOptions): Promise<Lookup> {
   const name = plan.tokenizer.pretrained_model_name_or_path;
   if (name === undefined) return Promise.resolve(NOT_SOUGHT);
@@ -97,7 +97,7 @@ export function servedTokenizer(
   return id === null ? Promise.resolve(NOT_SOUGHT) : fromHub(id, plan, hub);
 }
 
-/** Says why there is no tokenizer, if one was named or needed. A path that is both ends the run. */
+/** Warns that a named or needed tokenizer is missing. Throws if it is needed and was given as a path. */
 export function missingTokenizer(
   problem: InputError | null,
   plan: Plan,

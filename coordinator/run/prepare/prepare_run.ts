@@ -18,12 +18,12 @@ import { RowKeeper } from "../supply/row_keeper.ts";
 import { RowSupply } from "../supply/row_supply.ts";
 import { type RowsInOrder, rowsInOrder } from "../supply/rows_in_order.ts";
 import { SessionSupply } from "../supply/session_supply.ts";
+import { recordFleetEvents } from "./fleet_events.ts";
 import { readInputs } from "./inputs.ts";
 import { withMockServers } from "./mock_server.ts";
 import { prepareAgents, type ProbedWorkload } from "./prepare_agents.ts";
 import { changesSinceSaved } from "./saved_changes.ts";
 import { SharedTexts } from "./shared_texts.ts";
-import { recordSilences } from "./silences.ts";
 import { blaming, inTurn, type ReadWorkload } from "./workloads.ts";
 
 /** All that one workload's stages are run with. */
@@ -58,15 +58,6 @@ export interface PrepareOptions extends PreflightOptions {
   onError(error: unknown): void;
 }
 
-function recordDepartures(fleet: Fleet, state: RunState): void {
-  fleet.observers.add({
-    onGone({ id, region, state: how }, reason): void {
-      const what = how === "lost" ? "was lost" : "left";
-      state.event(`agent_${how}`, `Agent ${id} (${region}) ${what}: ${reason}.`, id);
-    },
-  });
-}
-
 async function readWorkloads(
   given: Plan,
   hub: HubOptions,
@@ -88,8 +79,7 @@ async function openSupply(
   options: PrepareOptions,
 ): Promise<PreparedWorkload> {
   const [{ plan, inputs, state, servers }, { signal, resources }] = [probed, options];
-  const onError = (error: unknown): void =>
-    options.onError(error === signal.reason ? error : blaming(error, probed));
+  const onError = (error: unknown): void => options.onError(blaming(error, probed, signal));
   const shares = new Shares(plan, fleet.members);
   const conversations = conversationCount(plan);
   if (conversations > 0) {
@@ -137,8 +127,7 @@ export async function prepareRun(given: Plan, options: PrepareOptions): Promise<
   const fleet = await enlist(connection, plan, { signal, warn: (warning) => state.warn(warning) });
   resources.defer(() => fleet.close());
   state.enrol(fleet.members);
-  recordDepartures(fleet, state);
-  recordSilences(fleet, state);
+  recordFleetEvents(fleet, state);
   const stopWaiting = (): void => fleet.outage.stopWaiting();
   signal.addEventListener("abort", stopWaiting);
   connection.exhausted?.then(stopWaiting);

@@ -23,7 +23,7 @@ function* changesBetween(saved: Found, now: Found): Generator<string> {
     const remedy = "To ask for that one, set server.model_name.";
     yield change("The model is", formatNames(saved.models), formatNames(now.models), remedy);
   }
-  // A server that tells no version has not changed by that.
+  // A name with a version and the same name without one count as the same server.
   const extend = (a: string, b: string = ""): boolean => a === b || b.startsWith(`${a} `);
   if (!saved.servers.every((a) => now.servers.some((b) => extend(a, b) || extend(b, a)))) {
     yield change("The server is", formatNames(saved.servers), formatNames(now.servers));

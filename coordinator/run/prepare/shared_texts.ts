@@ -58,7 +58,7 @@ export class SharedTexts {
     this.#offers.set(workload, { load, hashes });
   }
 
-  /** Sends each agent those that it does not hold yet, and has it load a workload's. One at a time. */
+  /** Sends each agent the texts that it lacks, and has it load one workload's. Calls must not overlap. */
   async share(
     workload: string | undefined,
     members: readonly Member[],

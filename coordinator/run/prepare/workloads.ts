@@ -5,7 +5,7 @@ import type { Inputs } from "./inputs.ts";
 
 /** A workload whose files have been read. */
 export interface ReadWorkload {
-  /** Its name; a plan without workloads has one that has none. */
+  /** Its name, which is undefined in a plan without `workloads`. */
   readonly workload: string | undefined;
   readonly share: number;
   /** Complete by itself, as it is to be run. */
@@ -16,9 +16,9 @@ export interface ReadWorkload {
 
 type Named = Pick<ReadWorkload, "workload">;
 
-/** Has a failure that the user can act on say which workload it is of. */
-export function blaming(error: unknown, { workload }: Named): unknown {
-  if (workload !== undefined && error instanceof UserError) {
+/** Adds the workload's name to a user's error, unless that error is what ended the whole run. */
+export function blaming(error: unknown, { workload }: Named, signal: AbortSignal): unknown {
+  if (workload !== undefined && error instanceof UserError && error !== signal.reason) {
     error.message = aboutWorkloads([workload], error.message);
   }
   return error;
@@ -35,7 +35,7 @@ export async function inTurn<Workload extends Named, Value>(
     try {
       values.push(await work(workload));
     } catch (error) {
-      throw error === signal.reason ? error : blaming(error, workload);
+      throw blaming(error, workload, signal);
     }
   }
   return values;

@@ -35,7 +35,7 @@ export interface Server extends Destination {
   readonly regions: Record<Side, string[]>;
   /** Null until it has answered a probe. */
   info: ServerInfo | null;
-  /** Why it did not, at the start. */
+  /** Why it did not answer at the start. */
   down: string | null;
   calibration: Calibration | null;
 }
@@ -197,7 +197,7 @@ export class Servers {
   async #probe(server: Server, { patient = false, onExchange }: PreflightOptions): Promise<void> {
     const state = this.#state;
     const { members, side } = this.agentsOf(server);
-    // One that is only a fallback must answer, or a mistyped address would show in the outage.
+    // A server that is only a fallback must answer now, or a typo would go unnoticed until an outage.
     const mayBeDown = side === "home" &&
       server.regions.home.every((region) => this.of(region, "fallback") !== null);
     const found = await withAny(
@@ -220,7 +220,7 @@ export class Servers {
     server.info = info;
   }
 
-  /** A refusal names the keys of `server`, which a region's own replace. */
+  /** A refusal's advice names keys of `server`. This adds which of them the region overrides. */
   #regionalKeys({ regions: { home: [region] } }: Server): string {
     const own = this.#plan.fleet.regions?.[region!];
     const keys = (["api_key", "model_name"] as const).filter((key) => own?.[key] !== undefined);

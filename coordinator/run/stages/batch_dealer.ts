@@ -39,7 +39,7 @@ const CHARACTERS_AHEAD = 64_000_000;
 /** The most that an agent is dealt for its pace, since a burst of results may be of long rows. */
 const RESERVE_CHARACTERS = 8_000_000;
 
-/** Keeps every agent of a batch in rows, and deals again those that an agent took with it. */
+/** Supplies every agent of a batch with rows, and reassigns those of an agent that goes. */
 export class BatchDealer implements StageFollower {
   readonly #parts: BatchParts;
   readonly #hands = new Map<Member, Hand>();
@@ -141,7 +141,7 @@ export class BatchDealer implements StageFollower {
     const { file, supply, concurrency } = this.#parts;
     const room = ROWS_AHEAD + 2 * concurrency - (this.#read - file.written);
     const count = Math.min(wanted, room);
-    // A resumed batch may begin with that much waiting, for rows that it has yet to read.
+    // A resumed batch may start out full of lines that wait for unread rows, so it reads on to those.
     const isFull = file.waitingCharacters > CHARACTERS_AHEAD && this.#read >= this.#resumedBefore;
     if (count <= 0 || supply.isSpent || isFull) return;
     const rows = await supply.take(count, this.#hands.size).catch((error) => {

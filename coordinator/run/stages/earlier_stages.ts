@@ -1,7 +1,7 @@
 import { sumOf } from "../../../shared/collections.ts";
 import type { StageLedger } from "../../fleet/ledger/stage_ledger.ts";
 
-/** How far the stages so far have come. Some workloads send the same prompts again in every stage. */
+/** Counts what earlier stages sent, since some workloads repeat their prompts in every stage. */
 export class EarlierStages {
   readonly #most = new Map<string | undefined, number>();
   readonly #open = new Set<StageLedger>();

@@ -18,12 +18,13 @@ import { BATCH_NAME, type ReportFolder } from "../../store/folder.ts";
 import type { PreparedRun } from "../prepare/prepare_run.ts";
 import { BatchDealer } from "./batch_dealer.ts";
 import { BatchFile } from "./batch_file.ts";
+import { RemainingStages } from "./remaining_stages.ts";
 import { searchLoad, type Step } from "./search.ts";
 import { listedStages, rateShape, shapeOf } from "./shapes.ts";
 import type { StageDriver } from "./stage_driver.ts";
-import { PROBE_SECONDS, saturationRate, sweepRates } from "./sweep.ts";
+import { PROBE_SECONDS, saturationRate, type Sweep, sweepRates } from "./sweep.ts";
 
-interface Program {
+interface LoadOptions {
   readonly prepared: PreparedRun;
   readonly driver: StageDriver;
   readonly state: RunState;
@@ -35,6 +36,10 @@ interface Program {
   onError(error: unknown): void;
 }
 
+interface Program extends LoadOptions {
+  readonly remaining: RemainingStages;
+}
+
 /** A probe whose replies come this close to the rate it was sent at has met no limit. */
 const UNSATURATED = 0.9;
 
@@ -43,13 +48,11 @@ const REPEATS = 2;
 
 const SKIPPED_AT_ONCE = 5000;
 
-async function runListed({ prepared, driver, state }: Program): Promise<void> {
+async function runListed({ prepared, remaining, state }: Program): Promise<void> {
   const stages = listedStages(prepared.plan.load);
   state.stageCount = stages.length;
-  await driver.runAll(stages);
+  await remaining.runAll(stages);
 }
-
-type Sweep = NonNullable<Load["sweep"]>;
 
 /** Gives the rate at which the server saturates. */
 async function probeSaturation(
@@ -62,7 +65,8 @@ async function probeSaturation(
   const successes = new Map<number, number>();
   let answered = 0;
   const shape = rateShape(load, { rate, duration });
-  const probe = await driver.probe(shape, sweep.timeout - duration, (delta) => {
+  const activity = "Probing for saturation";
+  const probe = await driver.probe(shape, sweep.timeout - duration, activity, (delta) => {
     // A user who got tokens and hung up took a turn at the server too.
     const count = sumOf(
       delta.tallies,
@@ -72,7 +76,7 @@ async function probeSaturation(
     );
     successes.set(delta.second, (successes.get(delta.second) ?? 0) + count);
     answered += count;
-    state.activity = `Probing for saturation: ${formatNumber(answered)} of ${
+    state.activity = `${activity}: ${formatNumber(answered)} of ${
       counted(sweep.num_requests, "request")
     } answered`;
   });
@@ -103,12 +107,12 @@ async function probeSaturation(
 }
 
 async function runSweep(program: Program, sweep: Sweep): Promise<void> {
-  const { prepared: { plan: { load } }, driver, state } = program;
+  const { prepared: { plan: { load } }, driver, remaining, state } = program;
   state.stageCount = sweep.num_stages;
   const known = state.findings.sweep?.saturation_rate;
-  if (known !== undefined) driver.skipProbe();
+  if (known !== undefined) driver.skip();
   const saturation = known ?? await probeSaturation(program, sweep);
-  await driver.runAll(
+  await remaining.runAll(
     sweepRates(saturation, sweep).map((rate) => (
       { shape: rateShape(load, { rate, duration: sweep.stage_duration }), warmup: false }
     )),
@@ -116,20 +120,20 @@ async function runSweep(program: Program, sweep: Sweep): Promise<void> {
 }
 
 async function runSearch(
-  { prepared, driver, state }: Program,
+  { prepared, remaining, state }: Program,
   search: NonNullable<Load["search"]>,
 ): Promise<void> {
   const { plan, fleet } = prepared;
   async function tryValue(value: number, repeats = REPEATS): Promise<Step> {
     const agents = fleet.active;
     const planned = { [search.over]: value, duration: search.stage_duration, warmup: false };
-    const stage = await driver.run(shapeOf(plan.load, planned));
+    const stage = await remaining.run(shapeOf(plan.load, planned));
     const step = stageOf(state.record(), stage);
     if (metOutage(step) && repeats > 0) return tryValue(value, repeats - 1);
     const { conclusion, client_limited } = step;
     const { held, limited_by, word } = conclusion;
     if (held !== null) return { held, clientLimited: held && client_limited };
-    // What a leaving agent cancels, or leaves to nobody, says nothing of the server.
+    // Requests that a departing agent cancelled or never sent say nothing about the server.
     const shrank = agents.some(({ state }) => state !== "active") ||
       desertedRegions(plan.fleet.regions, fleet.active).length > 0;
     if (shrank || word === "incomplete") return { held, clientLimited: false };
@@ -160,7 +164,7 @@ async function runBatch(
   program: Program,
   concurrency: number,
 ): Promise<void> {
-  const { prepared, driver, state, folder, progress, cut, onError } = program;
+  const { prepared, remaining, state, folder, progress, cut, onError } = program;
   const path = folder.pathOf(BATCH_NAME);
   const file = new BatchFile(path, secretsInProse(prepared.plan), cut?.rows);
   const batch = {
@@ -174,7 +178,7 @@ async function runBatch(
     await skipRows(program, file.written);
     // More of a dataset's files have been opened by now.
     if (cut) requireSameInputs(cut.report, state.record());
-    await driver.run({ kind: "batch", concurrency }, (ledger) =>
+    await remaining.run({ kind: "batch", concurrency }, (ledger) =>
       new BatchDealer({
         fleet: prepared.fleet,
         ledger,
@@ -193,7 +197,9 @@ async function runBatch(
 }
 
 /** Runs whichever kind of load the plan asks for. */
-export function runLoad(program: Program): Promise<void> {
+export function runLoad(options: LoadOptions): Promise<void> {
+  const remaining = new RemainingStages({ ...options, places: options.cut?.places ?? [] });
+  const program = { ...options, remaining };
   const { sweep, search, concurrency_level } = program.prepared.plan.load;
   if (sweep) return runSweep(program, sweep);
   if (search) return runSearch(program, search);

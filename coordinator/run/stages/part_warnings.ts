@@ -10,9 +10,9 @@ import type { Warning } from "../../../shared/warning.ts";
 import type { Part, Sharer } from "../../fleet/stage_parts.ts";
 import type { StageRecord } from "../../results/record.ts";
 
-/** Rounding is told of once it moves this much of the stage, or halves or doubles a workload. */
+/** Rounding is reported if it moves this much of the stage, or halves or doubles a workload. */
 const NOTABLE_SHIFT = 0.05;
-/** A workload's absence is told of once it lasts for this much of the stage. */
+/** A workload's absence is reported if it lasts for this much of the stage. */
 const NOTABLE_ABSENCE = 0.2;
 
 const KEYS = {

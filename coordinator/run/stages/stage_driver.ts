@@ -1,4 +1,4 @@
-import { atMost, pause, systemClock, untilAborted } from "../../../shared/clock.ts";
+import { atMost, pause, systemClock } from "../../../shared/clock.ts";
 import { RunError } from "../../../shared/errors.ts";
 import { unpackRecords } from "../../../shared/metrics/packed_records.ts";
 import { type StageShape, unitOfStage } from "../../../shared/load/stage.ts";
@@ -41,55 +41,44 @@ export interface StageFollower extends FleetObserver {
 }
 
 /** Only a plan without workloads has such stages. */
-type Follow = (ledger: StageLedger) => StageFollower;
+export type Follow = (ledger: StageLedger) => StageFollower;
 
-/** After the last stage no load is held up, and no later answer would count. */
+/** The wait for a server to say whether it changed. After the last stage it delays no load. */
 const LAST_LOOK_MS = 1000;
-/** Stages on the clock are dealt a lease ahead, so that no silence that agents ride out leaves a gap. */
+/**
+ * Under `drain: false` agents get each stage one lease in advance, but at most this long, so that
+ * a short loss of contact leaves no gap in the load.
+ */
 const MOST_AHEAD_MS = 60_000;
 
 /** Starts each stage at its time, and records it. */
 export class StageDriver {
   readonly #earlier = new EarlierStages();
   readonly #options: DriverOptions;
+  /** The next stage's number, which seeds its traffic. Probes and skipped stages have one too. */
   #sequence = 0;
   #restUntil = 0;
-  /** The stages that a resumed run has finished, and that the load has yet to ask for. */
-  readonly #kept: StageRecord[];
   readonly #readier: StageReadier;
 
   constructor(options: DriverOptions) {
     this.#options = options;
-    this.#kept = options.state.keptStages.filter(({ shape }) => shape.kind !== "batch");
     this.#readier = new StageReadier(options);
   }
 
   /** Runs a stage of the report. Throws the signal's reason if the run ended before or during it. */
   async run(shape: StageShape, follow?: Follow): Promise<StageRecord> {
-    if (this.#kept.length > 0) {
-      this.#sequence++;
-      return this.#kept.shift()!;
-    }
     return (await this.#runOnClock([{ shape, warmup: false }], follow))[0]!;
   }
 
   /** Runs stages of the report in order, as `load.drain` says. */
-  async runAll(all: readonly PlannedStage[]): Promise<void> {
+  async runAll(stages: readonly PlannedStage[]): Promise<void> {
     const { load } = this.#options.prepared.plan;
-    const kept = this.#kept.splice(0);
-    const stages = all.slice(kept.length);
-    if (stages.length === 0) return;
-    // The server may have gone cold. A stage's number decides its traffic, so each keeps its own.
-    for (const { warmup, shape } of kept) {
-      if (!warmup) this.#sequence++;
-      else await this.probe(shape, load.stage_teardown_grace_seconds, () => {}, "Warming up again");
-    }
     if (followsClock(load)) await this.#runOnClock(stages);
     else for (const stage of stages) await this.#runOnClock([stage]);
   }
 
-  /** In place of a probe whose result is known. */
-  skipProbe(): void {
+  /** Passes over a stage or probe whose result is known, so that later stages keep their numbers. */
+  skip(): void {
     this.#sequence++;
   }
 
@@ -97,8 +86,8 @@ export class StageDriver {
   async probe(
     shape: StageShape,
     drainSeconds: number,
-    onDelta: (delta: Delta) => void,
-    activity: string = "Probing for saturation",
+    activity: string,
+    onDelta?: (delta: Delta) => void,
   ): Promise<StageRecord> {
     const { prepared: { fleet }, state, signal } = this.#options;
     await this.#readier.getReady([shape], this.#sequence, this.#restUntil);
@@ -108,14 +97,14 @@ export class StageDriver {
     const terms = { shape, reportIndex: null, startAt: systemClock.now() + fleet.leadMs };
     const ledger = this.#deal(terms, drainSeconds, (member, delta) => {
       results.add(member, delta);
-      onDelta(delta);
+      onDelta?.(delta);
     });
     await this.#finish(ledger);
     signal.throwIfAborted();
     return results.record(ledger, ledger.endedAt!);
   }
 
-  /** Notices a change of the server that no later stage will, or that the fleet is gone. */
+  /** After the last stage, checks whether the fleet was lost or a server changed during it. */
   lookBack(): Promise<void> {
     const { prepared: { plan, fleet }, state, signal } = this.#options;
     const { unsent, lost } = state.record().stages.at(-1)!.requests;
@@ -127,7 +116,6 @@ export class StageDriver {
   /** Starts each stage when the one before has stopped sending, and waits for all their replies. */
   async #runOnClock(stages: readonly PlannedStage[], follow?: Follow): Promise<StageRecord[]> {
     const { prepared: { plan, fleet }, state, signal, serverMetrics, end } = this.#options;
-    await untilAborted(signal, this.#readier.goToPlaces());
     await this.#readier.getReady(stages.map(({ shape }) => shape), this.#sequence, this.#restUntil);
     await serverMetrics?.mark();
     signal.throwIfAborted();
@@ -222,6 +210,7 @@ export class StageDriver {
     const { prepared: { fleet, workloads }, state } = this.#options;
     const runOffsetMs = reportIndex === null ? 0 : state.offsetOf(startAt);
     const stage = this.#sequence++;
+    // The readier's division is not reused: agents may have left or joined while it prepared.
     const parts = dealParts(workloads, shape, stage).map((part) => {
       const earlierRequests = this.#earlier.mostSent(part.workload, startAt);
       return { ...part, extras: { ...part.extras, earlierRequests } };

@@ -7,7 +7,6 @@ import type { Grant } from "../../../shared/protocol/messages.ts";
 import { withEach } from "../../fleet/calling.ts";
 import { dealParts, type Part } from "../../fleet/stage_parts.ts";
 import type { RunState } from "../../results/run_state.ts";
-import type { Place } from "../../resume/journal.ts";
 import type { PreparedRun, PreparedWorkload } from "../prepare/prepare_run.ts";
 import { inTurn } from "../prepare/workloads.ts";
 import { ServerChanges } from "../servers/server_changes.ts";
@@ -18,8 +17,6 @@ export interface ReadierOptions {
   readonly state: RunState;
   /** Aborts when the run must end. */
   readonly signal: AbortSignal;
-  /** Where a resumed run's workloads had come to. */
-  readonly places?: readonly Place[] | undefined;
 }
 
 /** An open loop starts with the connections that this much of its schedule will need. */
@@ -30,25 +27,14 @@ const LONGEST_LOOK_MS = 100;
 /** Does what comes before a stage: supplies its rows, opens connections and looks at the servers. */
 export class StageReadier {
   readonly #options: ReadierOptions;
-  #places: readonly Place[];
-  /** By stage, from when their first rows are dealt until the stage is. */
+  /** By stage number: dealers that have sent their first rows, and wait for their stage to start. */
   readonly #pinned = new Map<number, PinnedDealer>();
   readonly #serverChanges: readonly ServerChanges[];
 
   constructor(options: ReadierOptions) {
     this.#options = options;
-    this.#places = options.places ?? [];
     this.#serverChanges = options.prepared.workloads
       .map(({ servers, state }) => new ServerChanges(servers, state));
-  }
-
-  async goToPlaces(): Promise<void> {
-    const { fleet, workloads } = this.#options.prepared;
-    for (const [at, { rows, sessions }] of this.#places.entries()) {
-      if (rows) await workloads[at]!.rows!.goTo(rows, fleet.active);
-      if (sessions) workloads[at]!.sessions!.order.place = sessions;
-    }
-    this.#places = [];
   }
 
   /** All rows are prepared here, since that work would disturb a stage that is running. */

@@ -1,6 +1,6 @@
 import type { Load } from "../../../shared/plan/load_section.ts";
 
-type Sweep = NonNullable<Load["sweep"]>;
+export type Sweep = NonNullable<Load["sweep"]>;
 
 /** As in inference-perf, the probe sends all its requests within this time. */
 export const PROBE_SECONDS = 5;

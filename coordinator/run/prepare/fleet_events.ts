@@ -7,8 +7,8 @@ import type { RunState } from "../../results/run_state.ts";
 /** Even a large tokenizer loads sooner than this on a machine that is not overloaded. */
 const SLOW_LOAD_MS = 15_000;
 
-/** Tells the user whom the run is waiting for, for how long, and what can be done about it. */
-export function recordSilences(fleet: Fleet, state: RunState): void {
+/** Tells the user which agents went, whom the run is waiting for, and what can be done about it. */
+export function recordFleetEvents(fleet: Fleet, state: RunState): void {
   const told = new WeakSet<Member>();
   let hasToldOfCount = false;
   fleet.observers.add({
@@ -35,7 +35,9 @@ export function recordSilences(fleet: Fleet, state: RunState): void {
         state.event("outage_over", `The fleet is back in touch after ${seconds} s.`);
       }
     },
-    onGone(): void {
+    onGone({ id, region, state: how }, reason): void {
+      const what = how === "lost" ? "was lost" : "left";
+      state.event(`agent_${how}`, `Agent ${id} (${region}) ${what}: ${reason}.`, id);
       const waitMs = fleet.desertedAt - fleet.clock.now();
       if (waitMs <= 0 || waitMs === Infinity) return;
       state.event(
