@@ -1,38 +1,4 @@
-import { resolve } from "node:path";
-import { EXIT } from "../shared/errors.ts";
 import { exitCodeOf } from "../shared/process/exit.ts";
-import { escalating } from "../shared/process/signals.ts";
-import { printable } from "../shared/text.ts";
-import { parseAgentFlags } from "./host/flags.ts";
-import { serveHealth } from "./host/health.ts";
-import { serveThroughBroker } from "./host/serve.ts";
-import { serveInWorker } from "./host/worker_agent.ts";
+import { runAgent } from "./host/program.ts";
 
-async function main(): Promise<number> {
-  const { broker, setups, health, ffi } = await parseAgentFlags(Deno.args, {
-    env: Deno.env.get,
-    readFile: (path) => Deno.readTextFile(resolve(Deno.env.get("INIT_CWD") ?? "", path)),
-  });
-  if (!ffi) Deno.permissions.revokeSync({ name: "ffi" });
-  const leaving = new AbortController();
-  const onSignal = escalating(() => leaving.abort(), (signal) => Deno.exit(EXIT[signal]));
-  for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"] as const) {
-    Deno.addSignalListener(signal, () => onSignal(signal));
-  }
-  const board = new Map(setups.map(({ info }) => [info, { connected: false, busy: false }]));
-  if (health) serveHealth(health, board);
-  const serve = setups.length === 1 ? serveThroughBroker : serveInWorker;
-  const agents = setups.map((setup) =>
-    serve(setup, broker, leaving.signal, (line, state) => {
-      if (state) board.set(setup.info, state);
-      console.log(printable(`${setup.info.id}: ${line}`));
-    })
-      // When one worker fails the others hand over, so that a supervisor restarts them all.
-      .finally(() => leaving.abort())
-  );
-  await Promise.allSettled(agents);
-  await Promise.all(agents);
-  return EXIT.ok;
-}
-
-Deno.exit(await exitCodeOf(main));
+Deno.exit(await exitCodeOf(() => runAgent(Deno.args)));
