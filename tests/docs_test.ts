@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, globSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FAILURE_LABELS } from "../agent/http/failures.ts";
+import { scalarsSchema } from "../coordinator/report/results_schema.ts";
+import { METRICS, USER_SPEED } from "../shared/metrics/catalog.ts";
 import { OVERFLOW_LABEL } from "../shared/metrics/tally.ts";
 import { UNUSABLE_ROW } from "../shared/protocol/preparation.ts";
 import { WARNING_CODES } from "../shared/warning.ts";
@@ -48,6 +50,14 @@ Deno.test("the source names every listed warning code", () => {
   const checks = captured(source, /_CHECKS: Checks = \{\n([^]*?)^\};/gm).join("");
   const named = new Set([...captured(source, /"(\w+)"/g), ...captured(checks, /^ {2}(\w+):/gm)]);
   assert.deepEqual(WARNING_CODES.filter((code) => !named.has(code)), []);
+});
+
+Deno.test("the page of metrics defines each metric of the catalogue, and each rate", () => {
+  const namesUnder = (heading: string) =>
+    entriesOf("docs/metrics.md", heading).map(({ name }) => name);
+  assert.deepEqual(namesUnder("Metric").sort(), [...Object.keys(METRICS), USER_SPEED].sort());
+  const { requests: _, ...scalars } = scalarsSchema.shape;
+  assert.deepEqual(Object.keys(scalars).filter((name) => !namesUnder("Figure").includes(name)), []);
 });
 
 const proseOf = (path: string) => read(path).replace(/^ *```[^]*?^ *```/gm, "");
