@@ -1,5 +1,6 @@
 import type { Recorded } from "../../shared/content/recorded.ts";
 import type { Content, Fields, RequestOptions } from "../../shared/content/request.ts";
+import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import type { PackedEvent } from "../../shared/metrics/packed_records.ts";
 import type { Abandon } from "../../shared/plan/load_section.ts";
 import type { Timestamps } from "../../shared/protocol/timestamps.ts";
@@ -136,6 +137,8 @@ export interface Target {
   findAddresses(): Promise<Warning[]>;
   /** Opens connections at a measured pace until `count` are idle. Trouble is left to `send`. */
   connectAhead(count: number, signal: AbortSignal): Promise<void>;
+  /** Null if nothing is in flight. It is for once a second, and takes a bounded time. */
+  openRequests(): OpenRequests | null;
   /** Ends every open request, or those chosen, as `cancelled` before it returns. */
   cancelAll(chosen?: (call: Call) => boolean): void;
   /** Cancels everything and releases every socket and timer. */

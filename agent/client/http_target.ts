@@ -1,5 +1,6 @@
 import { Alarm, atMost, systemClock } from "../../shared/clock.ts";
 import { cacheServerName } from "../../shared/metrics/cache_counts.ts";
+import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import { secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { completionUrl } from "../../shared/plan/values/server_url.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
@@ -135,6 +136,10 @@ export class HttpTarget implements Target {
   async connectAhead(count: number, signal: AbortSignal): Promise<void> {
     await atMost(CONNECT_WITHIN_MS, this.findAddresses(), signal);
     return this.#carrier.connectAhead(count, signal);
+  }
+
+  openRequests(): OpenRequests | null {
+    return this.#open.survey(performance.now());
   }
 
   cancelAll(chosen: (call: Call) => boolean = () => true): void {

@@ -1,4 +1,9 @@
+import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import type { HttpExchange } from "./exchange.ts";
+
+/** Among more than this, some reply ends every few seconds, which shows as much as a token would. */
+const MOST_SURVEYED = 1000;
+const FRESH_TOKEN_MS = 1000;
 
 /**
  * The exchanges in flight, oldest first. A `Set` would do, but V8 chains its outgrown tables
@@ -28,6 +33,21 @@ export class OpenExchanges {
     else newer.older = older;
     exchange.older = exchange.newer = null;
     this.#count--;
+  }
+
+  /** Reads what the exchanges keep anyway, so that no token costs more for it. */
+  survey(now: number): OpenRequests | null {
+    if (this.oldest === null) return null;
+    let latest = -Infinity;
+    let exchange: HttpExchange | null = this.oldest;
+    for (let left = MOST_SURVEYED; exchange && left > 0 && latest < now - FRESH_TOKEN_MS; left--) {
+      const { transcript } = exchange;
+      if (transcript.textBytes > 0) {
+        latest = Math.max(latest, transcript.timeOf(transcript.count - 1));
+      }
+      exchange = exchange.newer;
+    }
+    return { oldestAt: this.oldest.startedAt, lastTokenAt: latest > -Infinity ? latest : null };
   }
 
   toArray(): HttpExchange[] {

@@ -1,3 +1,4 @@
+import { joinOpen, type OpenRequests } from "../../shared/metrics/open_requests.ts";
 import type { ServerNotice } from "../../shared/protocol/messages.ts";
 import {
   FAILURES_TO_FAIL_OVER,
@@ -71,6 +72,10 @@ export class FailoverTarget implements Target {
 
   async findAddresses(): Promise<Warning[]> {
     return (await Promise.all(this.#both.map((target) => target.findAddresses()))).flat();
+  }
+
+  openRequests(): OpenRequests | null {
+    return joinOpen(this.#both.map((target) => target.openRequests()));
   }
 
   cancelAll(chosen?: (call: Call) => boolean): void {

@@ -1,5 +1,6 @@
 import { Alarm, type Clock } from "../../shared/clock.ts";
 import { METRICS } from "../../shared/metrics/catalog.ts";
+import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import { QUARTERS, QueueTrend } from "../../shared/metrics/queue_trend.ts";
 import { type PackedRecord, unpackRecord } from "../../shared/metrics/packed_records.ts";
 import type { ServiceSpans } from "../../shared/metrics/service_spans.ts";
@@ -48,6 +49,7 @@ export interface RecorderOptions {
   readonly secrets?: readonly string[];
   readonly clock: Clock;
   readonly countOutput: PromptSource["countOutput"];
+  openRequests?(): OpenRequests | null;
   send(message: AgentMessage): void;
 }
 
@@ -316,12 +318,20 @@ export class Recorder {
     this.#secondEndsAt = this.#runStartAt + (this.#second + 1) * 1000;
   }
 
+  #openRequests(): OpenRequests | undefined {
+    const open = this.#options.openRequests?.();
+    if (!open) return undefined;
+    const lastTokenAt = open.lastTokenAt === null ? null : open.lastTokenAt - this.#runStartAt;
+    return { oldestAt: open.oldestAt - this.#runStartAt, lastTokenAt };
+  }
+
   #flush(inFlight: number | null): void {
     this.#options.send({
       type: "delta",
       stage: this.order.stage,
       second: this.#second,
       inFlight,
+      open: inFlight ? this.#openRequests() : undefined,
       tallies: this.#tallies.take(),
       exemplars: this.#exemplars.take(),
       moments: this.#moments.take(),

@@ -225,9 +225,10 @@ export class RunJob implements Job {
       secrets: endpoints.secrets,
       clock: lagClock,
       countOutput: (text) => prompts.countOutput(text),
+      openRequests: () => target.openRequests(),
       send: (message) => this.#lane.send(message),
     });
-    const target = endpoints.open(params, {
+    const target: Target = endpoints.open(params, {
       ...captureOptionsFor(plan),
       timestamps,
       onConnect: (connectMs, tlsMs) => recorders.connected(connectMs, tlsMs),

@@ -1,4 +1,5 @@
 import { entryOf, sumOf } from "../../shared/collections.ts";
+import { joinOpen, type OpenRequests } from "../../shared/metrics/open_requests.ts";
 import type { ApiType } from "../../shared/plan/values/apis.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import type { Warning } from "../../shared/warning.ts";
@@ -38,6 +39,10 @@ export class RecordedTarget implements Target {
     for (const { target, rows } of this.#apis.values()) {
       await target.connectAhead(Math.ceil(count * rows / all), signal);
     }
+  }
+
+  openRequests(): OpenRequests | null {
+    return joinOpen([...this.#apis.values()].map(({ target }) => target.openRequests()));
   }
 
   cancelAll(chosen?: (call: Call) => boolean): void {

@@ -16,7 +16,7 @@ interface PageOptions {
   /** Beside the product's name. */
   readonly controls?: Content;
   /** A browser module that follows the run, which lets the page talk to its own server. */
-  readonly liveScript?: URL;
+  readonly liveScript?: URL | undefined;
 }
 
 /** Each may import only those before it, and uPlot. */

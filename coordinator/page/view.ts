@@ -65,6 +65,10 @@ function modelNames(report: Report): string | null {
   return modelOf(modelsOf(report), report.plan);
 }
 
+export function titleOf(word: string, report: Report): string {
+  return [word, modelNames(report), "tokenfleet"].filter(Boolean).join(" · ");
+}
+
 /** A workload that names no server of its own has the plan's. */
 function serverNames(report: Report): string {
   const { server, workloads = [] } = report.plan;
@@ -76,7 +80,7 @@ function serverNames(report: Report): string {
   return formatNames([...new Set(names)]);
 }
 
-function factsOf(report: Report, seconds: number): Content[] {
+export function factsOf(report: Report, seconds: number): Content[] {
   const { summary: { input_tokens, output_tokens, inputs }, agents, stages } = report;
   const model = modelNames(report);
   return [
@@ -151,7 +155,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
   const begun = report.stages.length > 0;
   const parts: Record<string, Content> = {
     verdict: banner(headline, factsOf(report, time.end)),
-    capacity: begun && capacity(report, answer),
+    capacity: answer && capacity(report, answer),
     checks: begun && checks(report, live),
     throughput: chartSection(
       report.search ? "The search's steps" : "Throughput against latency",
@@ -203,8 +207,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     plan: setup(report),
   };
   return {
-    title: [headline.word, modelNames(report), "tokenfleet"].filter(Boolean)
-      .join(" · "),
+    title: titleOf(headline.word, report),
     parts: Object.fromEntries(
       Object.entries(parts).map(([id, content]) => [id, String(markup`${content}`)]),
     ),

@@ -5,8 +5,6 @@ import { buildReport } from "../judge/build_report.ts";
 import { chartCsv } from "./browser/csv.ts";
 import { viewOf } from "./view.ts";
 
-const LIVE = { word: "running", tone: "plain", sentence: "Stage 2" } as const;
-
 // The sample's median TTFT is 64, 98 and 242 ms in its three stages of 10, 20 and 30 requests/s.
 function capacityUnder(...thresholds: string[]) {
   const { parts } = viewOf(buildReport(sampleRun({ plan: { thresholds } })));
@@ -24,14 +22,6 @@ Deno.test("a stage that lost requests is not offered as the capacity", () => {
   const { parts } = viewOf(buildReport(sampleRun({ events: true })));
   assert.match(parts.capacity!, /Highest throughput: stage 1 /);
   assert.match(parts.checks!, /30 lost/);
-});
-
-Deno.test("requests under way in a live stage are not shown as lost", () => {
-  const record = sampleRun({ events: true });
-  const stages = record.stages.map((stage) => stage.index === 2 ? { ...stage, end: null } : stage);
-  const { parts } = viewOf(buildReport({ ...record, stages, ending: { kind: "running" } }), LIVE);
-  assert.match(parts.checks!, /30 under way/);
-  assert.doesNotMatch(parts.checks! + parts.stages, /30 lost|requests_lost/);
 });
 
 Deno.test("what was not measured is absent, in tables and in charts", () => {

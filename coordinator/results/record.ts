@@ -15,7 +15,9 @@ import type { DatasetReading } from "../../shared/content/dataset_reading.ts";
 import type { Search } from "./answers/schema.ts";
 import type { Cells } from "./cells.ts";
 import type { Figures } from "./time/flow.ts";
+import type { Recent } from "./time/recent.ts";
 import type { Recoveries } from "./time/recovery.ts";
+import type { Waiting } from "./time/stalls.ts";
 import type { TraceReading } from "./trace_reading.ts";
 
 // Times here are seconds since the run's first stage began, unless they say otherwise.
@@ -245,11 +247,16 @@ export interface RunRecord {
   readonly goodputLimits: Readonly<Record<string, number>>;
   /** How many stages there will be; null in a search. */
   readonly stageCount: number | null;
+  /** All its stages, and the pause between two, once they are known. */
+  readonly program?: { readonly shapes: readonly StageShape[]; readonly pauseSeconds: number };
   readonly stages: readonly StageRecord[];
   readonly agents: readonly AgentRecord[];
   readonly timeline: readonly TimelinePoint[];
   /** The last point, with the TTFTs of the replies that ended in it: its own are yet to come. */
   readonly latest?: TimelinePoint;
+  /** Only while a stage runs. */
+  readonly recent?: Recent;
+  readonly waiting?: readonly Waiting[];
   readonly events: readonly FleetEvent[];
   /** From preparing and from the fleet. Those that follow from the numbers are the report's to add. */
   readonly warnings: readonly Warning[];

@@ -5,6 +5,7 @@ import { ReplicaNames } from "../../shared/metrics/groups.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
+import { generates } from "../../shared/plan/values/apis.ts";
 import { parseThreshold, type Threshold } from "../../shared/plan/values/threshold.ts";
 import { commonGoodputLimits, hasMetric, workloadsOf } from "../../shared/plan/workloads.ts";
 import { CLOCK_DRIFT } from "../../shared/protocol/lease.ts";
@@ -19,7 +20,9 @@ import { Cells, MAX_REPLICAS } from "./cells.ts";
 import { type Earlier, type Finished, withEarlierAgents, withEarlierWarnings } from "./earlier.ts";
 import type { AgentRecord, Ending, RunRecord, StageRecord, WorkloadFindings } from "./record.ts";
 import { StageResults } from "./stage_results.ts";
+import { QUIET_SECONDS, RECENT_SECONDS, recentOf } from "./time/recent.ts";
 import { Recoveries } from "./time/recovery.ts";
+import { Stalls } from "./time/stalls.ts";
 import { Timeline } from "./timeline.ts";
 import {
   commonFindings,
@@ -54,6 +57,7 @@ export class RunState implements WorkloadState {
   ending: Ending = { kind: "running" };
   activity: string | null = "Starting";
   stageCount: number | null = null;
+  program: RunRecord["program"];
   /** The run's time 0 on the coordinator's clock. */
   startAt: number | null = null;
 
@@ -68,6 +72,7 @@ export class RunState implements WorkloadState {
   readonly #notices: Notices;
   readonly #workloads: readonly NamedWorkloadState[];
   readonly #agents: AgentBooks;
+  readonly #stalls = new Stalls();
   /** By their index in the report. Stages may end in any order. */
   readonly #finished: StageRecord[] = [];
   /** By the number that their orders and deltas carry, oldest first. */
@@ -202,6 +207,7 @@ export class RunState implements WorkloadState {
     }
     this.timeline.add(member, results.index, ledger.of(delta.workload)!, delta);
     this.#agents.addDelta(member, delta, results);
+    this.#stalls.add(member, results.index, delta);
   }
 
   endStage(ledger: StageBooks): StageRecord {
@@ -255,6 +261,12 @@ export class RunState implements WorkloadState {
     const running = [...this.#live.values()].filter(({ results }) => !results.warmup)
       .map(({ ledger }) => ledger.counts(now));
     const workloads = this.#workloads.map((state) => state.record());
+    const stages = this.#stages(now);
+    const agents = this.#agents.records(running, {
+      now,
+      startAt: this.startAt,
+      epoch: this.#epoch,
+    });
     return {
       id: this.id,
       startedAt: this.startAt === null ? null : this.#epoch + this.startAt,
@@ -265,13 +277,42 @@ export class RunState implements WorkloadState {
       ...workloads.length > 0 && { workloads, ...commonFindings(workloads) },
       goodputLimits: this.#goodputLimits,
       stageCount: this.stageCount,
-      stages: this.#stages(now),
-      agents: this.#agents.records(running, { now, startAt: this.startAt, epoch: this.#epoch }),
+      program: this.program,
+      stages,
+      agents,
       timeline: this.timeline.points(settled),
       latest: this.timeline.latest(settled),
+      ...this.#present(stages, agents, settled),
       events: this.#notices.events(zero),
       warnings: [...this.#notices.warnings(workloads.length), ...this.#sleepWarning(now)],
     };
+  }
+
+  /** The window begins no earlier than the load did, since a pause would lower its rates. */
+  #present(
+    stages: readonly StageRecord[],
+    agents: readonly AgentRecord[],
+    settled: number,
+  ): Pick<RunRecord, "recent" | "waiting"> {
+    const stage = stages.findLast(({ end }) => end === null);
+    if (stage === undefined) return {};
+    const heard = agents.filter(({ goneAt, silence }) =>
+      goneAt === null && silence <= QUIET_SECONDS
+    );
+    const ids = new Set(heard.map(({ id }) => id));
+    const waiting = this.#stalls.read(stage.index, ({ id }) => ids.has(id));
+    const isUnbroken = stage.overlaps && this.#plan.load.interval === 0;
+    const { start } = isUnbroken ? stages[this.keptStages.length]! : stage;
+    const to = Math.floor(settled);
+    const from = Math.max(to - RECENT_SECONDS, Math.ceil(start - 1e-6));
+    if (from >= to) return { waiting };
+    const regions = new Map(agents.map(({ region }) => [region, false]));
+    for (const { region } of heard) regions.set(region, true);
+    const workloads = new Map(
+      workloadsOf(this.#plan).map(({ name, plan }) => [name, generates(plan.api)]),
+    );
+    const recent = recentOf(this.timeline.stretch(from, to), { regions, workloads, waiting });
+    return { waiting, recent };
   }
 
   /** Sleep stops the monotonic clock, so no figure shows the gap. */

@@ -6,6 +6,7 @@ import type { Member } from "../fleet/member.ts";
 import type { StageLedger } from "../fleet/ledger/stage_ledger.ts";
 import type { TimelinePoint } from "./record.ts";
 import { type Figures, figuresOf, Flow } from "./time/flow.ts";
+import type { Stretch } from "./time/recent.ts";
 
 type TimedStage = Pick<StageLedger, "terms" | "stoppedAt">;
 
@@ -44,6 +45,11 @@ function plannedIn(from: number, to: number, { terms, stoppedAt }: TimedStage): 
   return dueBefore(to) - dueBefore(from);
 }
 
+function plannedOver(seconds: readonly Second[], from: number, to: number): number | null {
+  const stages = [...new Set(seconds.flatMap((second) => [...second.stages]))];
+  return stages.length === 0 ? null : sumOf(stages, (stage) => plannedIn(from, to, stage));
+}
+
 type Split = "regions" | "workloads";
 
 function namesIn(seconds: readonly Second[], split: Split): string[] {
@@ -56,14 +62,13 @@ function flowsIn(seconds: readonly Second[], split: Split, name: string): Flow[]
 
 function pointOf(seconds: readonly Second[], ttft: "ttft" | "endedTtft" = "ttft"): TimelinePoint {
   const [from, to] = [seconds[0]!.time, seconds.at(-1)!.time + 1];
-  const stages = [...new Set(seconds.flatMap((second) => [...second.stages]))];
   const figuresBy = (split: Split): Record<string, Figures> =>
     tabulate(namesIn(seconds, split), (name) => figuresOf(flowsIn(seconds, split, name), ttft));
   return {
     time: from,
     seconds: to - from,
     stage: seconds.at(-1)!.stage,
-    planned: stages.length === 0 ? null : sumOf(stages, (stage) => plannedIn(from, to, stage)),
+    planned: plannedOver(seconds, from, to),
     ...figuresOf(seconds.flatMap(({ regions }) => [...regions.values()]), ttft),
     regions: figuresBy("regions"),
     ...seconds.some(({ workloads }) => workloads.size > 0) && { workloads: figuresBy("workloads") },
@@ -130,8 +135,7 @@ export class Timeline {
     for (;;) {
       const [from, width] = [this.#closedBefore, widthAt(this.#closedBefore - this.#origin)];
       if (from + width > second - this.#openSeconds) return;
-      const seconds = Array.from({ length: width }, (_, at) => this.#open.get(from + at) ?? [])
-        .flat();
+      const seconds = this.#between(from, from + width);
       seconds.forEach(({ time }) => this.#open.delete(time));
       this.#closedBefore += width;
       if (seconds.length > 0) this.#close(seconds);
@@ -149,6 +153,16 @@ export class Timeline {
     return last && pointOf([last], "endedTtft");
   }
 
+  /** Whole seconds that are still open, `to` not included. */
+  stretch(from: number, to: number): Stretch {
+    const seconds = this.#between(from, to);
+    return {
+      seconds: to - from,
+      planned: plannedOver(seconds, from, to),
+      flows: (split, name) => flowsIn(seconds, split, name),
+    };
+  }
+
   #close(seconds: readonly Second[]): void {
     const age = this.#closedBefore - this.#origin;
     const allowance = APART_SECONDS_AN_HOUR * age / HOUR - this.#keptApart;
@@ -156,6 +170,10 @@ export class Timeline {
     if (staysApart) this.#keptApart += seconds.length;
     if (seconds.length > 1 && !staysApart) this.#closed.push(pointOf(seconds));
     else this.#closed.push(...seconds.map((one) => one.point ?? pointOf([one])));
+  }
+
+  #between(from: number, to: number): Second[] {
+    return Array.from({ length: to - from }, (_, at) => this.#open.get(from + at) ?? []).flat();
   }
 
   #endedBy(second: number): Second[] {

@@ -1,8 +1,9 @@
 import { printable } from "../../shared/text.ts";
 import { materialLimits } from "../judge/causes/client_limits.ts";
 import type { RunRecord } from "../results/record.ts";
-import { fit, paint, type Screen } from "./layout.ts";
+import { fit, labelled, paint, type Screen } from "./layout.ts";
 import { type Status, statusOf } from "./status.ts";
+import { resumedAt } from "./troubles.ts";
 
 /** `process.stderr` is one. */
 export interface Output {
@@ -22,6 +23,7 @@ type Display = (lasting: readonly string[], status: Status | null) => void;
 
 const PLAIN_INTERVAL_MS = 5000;
 const BAR_WIDTH = 20;
+const TROUBLE_LINES = 3;
 
 export function screenOf(output: Output): Screen {
   return { columns: output.columns || 80, color: output.isTTY === true && !Deno.noColor };
@@ -32,15 +34,20 @@ function bar(done: number): string {
   return "█".repeat(filled) + "░".repeat(BAR_WIDTH - filled);
 }
 
-function blockOf({ title, done, remaining, load, health }: Status, screen: Screen): string[] {
-  const roomy = done !== null && screen.columns >= 72;
-  const heading = [title, roomy ? bar(done) : null, remaining].filter(Boolean).join("  ");
-  const details = [load, health].filter((parts) => parts.length > 0)
-    .map((parts) => `  ${parts.join(", ")}`);
+function blockOf(status: Status, screen: Screen): string[] {
+  const { title, done, remaining, runRemaining, troubles, details } = status;
   // A line that filled the last column would wrap on some terminals and spoil the redrawing.
-  return [heading, ...details].map((line, at) =>
-    paint(screen, at === 0 ? "bold" : undefined, fit(line, screen.columns - 1))
-  );
+  const width = screen.columns - 1;
+  const times = [remaining, runRemaining].filter(Boolean).join(", ");
+  const roomy = done !== null && title.length + BAR_WIDTH + times.length + 4 <= width;
+  const heading = [title, roomy ? bar(done) : null, times].filter(Boolean).join("  ");
+  return [
+    ...troubles.flatMap(({ tone, message }) =>
+      labelled({ ...screen, columns: width }, "Trouble: ", message, tone).slice(0, TROUBLE_LINES)
+    ),
+    paint(screen, "bold", fit(heading, width)),
+    ...details.map((parts) => fit(`  ${parts.join(", ")}`, width)),
+  ];
 }
 
 function terminated(lines: readonly string[]): string {
@@ -68,8 +75,9 @@ function plainDisplay(output: Output, now: () => number): Display {
     const lines = [...lasting];
     if (status !== null && isDue(status)) {
       last = { status, at: now() };
-      const parts = [status.title, status.remaining, ...status.load, ...status.health];
-      lines.push(printable(parts.filter(Boolean).join(", ")));
+      const parts = [status.title, status.remaining, status.runRemaining, ...status.details.flat()];
+      const troubles = status.troubles.map(({ message }) => `Trouble: ${message}`);
+      lines.push(...[parts.filter(Boolean).join(", "), ...troubles].map(printable));
     }
     if (lines.length > 0) output.write(terminated(lines));
   };
@@ -77,10 +85,8 @@ function plainDisplay(output: Output, now: () => number): Display {
 
 /** Every warning and event so far, each under a key that stays the same. */
 function newsOf(record: RunRecord): [key: string, line: string][] {
-  const { warnings, stages, events, startedAt, resumes } = record;
-  const resumedAt = resumes?.at(-1)?.at;
-  // What happened before a run was resumed is no news.
-  const since = resumedAt && startedAt ? (Date.parse(resumedAt) - startedAt) / 1000 : -Infinity;
+  const { warnings, stages, events } = record;
+  const since = resumedAt(record);
   return [
     ...warnings.map(({ message }): [string, string] => [message, `Warning: ${message}`]),
     ...stages.flatMap((stage): [string, string][] => {

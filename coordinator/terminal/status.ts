@@ -1,4 +1,3 @@
-import { sumOf } from "../../shared/collections.ts";
 import { isIdle } from "../../shared/load/stage.ts";
 import { counted } from "../../shared/text.ts";
 import {
@@ -8,9 +7,12 @@ import {
   formatSeconds,
   formatShape,
 } from "../report/numbers.ts";
-import type { RunRecord, StageRecord, TimelinePoint } from "../results/record.ts";
+import type { RunRecord, StageRecord } from "../results/record.ts";
+import type { Recent } from "../results/time/recent.ts";
+import { timeLeft } from "./time_left.ts";
+import { isPresent, type Trouble, troublesOf } from "./troubles.ts";
 
-/** Where a run stands, in words. */
+/** Where a run stands, in the words of the terminal and of its page. */
 export interface Status {
   /** Changes when the run moves on, rather than as time passes. */
   readonly phase: string;
@@ -18,8 +20,12 @@ export interface Status {
   readonly remaining: string | null;
   /** From 0 to 1, where the stage's length is known. */
   readonly done: number | null;
-  readonly load: readonly string[];
-  readonly health: readonly string[];
+  /** Of the whole run: null where that is not known, and in words where it adds to `remaining`. */
+  readonly secondsLeft: number | null;
+  readonly runRemaining: string | null;
+  readonly troubles: readonly Trouble[];
+  /** Lines of figures. */
+  readonly details: readonly (readonly string[])[];
 }
 
 /** Names the regions that the stage is waiting for, unless that is all of them. */
@@ -61,23 +67,31 @@ function positionOf(
   };
 }
 
-function loadOf(point: TimelinePoint | undefined, inFlight: number): string[] {
-  const flying = `${formatNumber(inFlight)} in flight`;
-  if (point === undefined) return [flying];
-  const perSecond = (count: number): string => `${formatNumber(count / point.seconds)}/s`;
-  const planned = point.planned === null ? "" : ` of ${perSecond(point.planned)} planned`;
-  const sent = `sent ${perSecond(point.started)}${planned}`;
-  const times = (name: "ttft" | "request_latency"): string =>
-    `p50 ${formatSeconds(point[`${name}_p50`])} p99 ${formatSeconds(point[`${name}_p99`])}`;
-  if (point.inputs && point.ttft_p50 === null) {
-    return [
-      sent,
-      flying,
-      `inputs ${perSecond(point.inputs)}`,
-      `latency ${times("request_latency")}`,
-    ];
-  }
-  return [sent, flying, ...point.ttft_p50 === null ? [] : [`TTFT ${times("ttft")}`]];
+function ratesOf(recent: Recent): string[] {
+  const { planned_per_second: planned, output_tokens_per_second: tokens } = recent;
+  const { inputs_per_second: inputs } = recent;
+  return [
+    `last ${recent.seconds}s: sent ${formatNumber(recent.sent_per_second)}/s` +
+    (planned === null ? "" : ` of ${formatNumber(planned)}/s planned`),
+    `${formatNumber(recent.requests_per_second)}/s succeeded`,
+    ...tokens === null ? [] : [`${formatNumber(tokens)} tokens/s`],
+    ...inputs === null ? [] : [`${formatNumber(inputs)} inputs/s`],
+  ];
+}
+
+function waitsOf(recent: Recent): string[] {
+  const { in_flight, oldest_in_flight: oldest, ttft_p50, tpot_p50 } = recent;
+  const [label, name] = ttft_p50 === null
+    ? ["latency", "request_latency"] as const
+    : ["TTFT", "ttft"] as const;
+  const [p50, p99] = [recent[`${name}_p50`], recent[`${name}_p99`]];
+  return [
+    `${formatNumber(in_flight)} in flight${
+      oldest === null ? "" : ` (oldest ${formatSeconds(oldest)})`
+    }`,
+    ...p50 === null ? [] : [`${label} p50 ${formatSeconds(p50)} p99 ${formatSeconds(p99)}`],
+    ...tpot_p50 === null ? [] : [`TPOT p50 ${formatSeconds(tpot_p50)}`],
+  ];
 }
 
 function healthOf({ requests, tally }: StageRecord): string[] {
@@ -94,35 +108,48 @@ function healthOf({ requests, tally }: StageRecord): string[] {
   ];
 }
 
-/** `now` is in epoch milliseconds. Null when there is nothing to tell. */
-export function statusOf(record: RunRecord, now: number): Status | null {
-  const stage = record.stages.findLast(({ end }) => end === null);
-  if (record.activity !== null) {
-    const title = record.activity;
-    const phase = title.replace(/\d[\d,.]*/g, "");
-    return { phase, title, remaining: null, done: null, load: [], health: [] };
-  }
-  if (stage === undefined || record.startedAt === null) return null;
-  const clock = (now - record.startedAt) / 1000;
-  const point = record.latest;
-  const present = record.agents.filter(({ state }) => state === "active" || state === "leaving");
-  const place = record.stageCount === null ? "" : ` (${stage.index + 1} of ${record.stageCount})`;
-  const isCutOff =
-    record.events.findLast(({ type }) => type.startsWith("outage"))?.type === "outage";
+type Doing = Pick<Status, "phase" | "title" | "remaining" | "done" | "details">;
+
+function inStage(record: RunRecord, stage: StageRecord, clock: number): Doing {
+  const { recent, stageCount, stages, agents } = record;
+  const place = stageCount === null ? "" : ` (${stage.index + 1} of ${stageCount})`;
   const title = `Stage ${stage.index}${place}: ${formatShape(stage.shape)}` +
     (stage.warmup ? " warm-up" : "");
-  if (isCutOff) {
-    const health = ["waiting for the agents to get back in touch"];
-    return { phase: `${title} cut off`, title, remaining: null, done: null, load: [], health };
-  }
   return {
     phase: title,
     title,
-    ...positionOf(stage, clock, !stage.overlaps || record.stages.length === record.stageCount),
-    load: loadOf(
-      point && (stage.overlaps || point.stage === stage.index) ? point : undefined,
-      sumOf(present, (agent) => agent.inFlight),
-    ),
-    health: [counted(present.length, "agent"), ...healthOf(stage)],
+    ...positionOf(stage, clock, !stage.overlaps || stages.length === stageCount),
+    details: [
+      ...recent ? [ratesOf(recent), waitsOf(recent)] : [],
+      [counted(agents.filter(isPresent).length, "agent"), ...healthOf(stage)],
+    ],
+  };
+}
+
+function outsideStage(title: string, untilNext: number | null): Doing {
+  const remaining = untilNext ? `next stage in ${formatDuration(Math.ceil(untilNext))}` : null;
+  return { phase: title.replace(/\d[\d,.]*/g, ""), title, remaining, done: null, details: [] };
+}
+
+/** `now` is in epoch milliseconds. Null when there is nothing to tell. */
+export function statusOf(record: RunRecord, now: number): Status | null {
+  const clock = (now - (record.startedAt ?? now)) / 1000;
+  const left = timeLeft(record, clock);
+  const untilNext = left?.untilNextStage ?? null;
+  const stage = record.stages.findLast(({ end }) => end === null);
+  const activity = record.activity ?? (!stage && untilNext ? "Pausing between stages" : null);
+  const doing = activity !== null
+    ? outsideStage(activity, untilNext)
+    : stage && inStage(record, stage, clock);
+  if (doing === undefined) return null;
+  const secondsLeft = left && left.inRun < Infinity ? Math.ceil(left.inRun) : null;
+  const hasMore = secondsLeft !== null && record.stages.length !== record.stageCount;
+  const troubles = troublesOf(record);
+  return {
+    ...doing,
+    phase: [doing.phase, ...troubles.map(({ code }) => code)].join(" "),
+    secondsLeft,
+    runRemaining: hasMore ? `run ends in about ${formatDuration(secondsLeft)}` : null,
+    troubles,
   };
 }

@@ -16,7 +16,6 @@ const running: RunRecord = {
   ...finished,
   ending: { kind: "running" },
   stages: [{ ...finished.stages[0]!, end: null }],
-  latest: { ...finished.timeline[9]!, started: 9 },
 };
 
 function assertFits(text: string, columns: number) {
@@ -102,7 +101,7 @@ Deno.test("a pipe gets a plain line on a change and every few seconds, and news 
   ]);
   assert.match(
     lines[3]!,
-    /^Stage 0 \(1 of 2\): 10\/s, 20s left, sent 9\/s of 10\/s planned, .*TTFT/,
+    /^Stage 0 \(1 of 2\): 10\/s, 20s left, \d agents?, \d+ succeeded, \d+ errors/,
   );
   assert.match(lines[4]!, /15s left/);
   assert.equal(lines.length, 5);
@@ -114,8 +113,8 @@ Deno.test("a terminal's block fits, is redrawn under warnings, and is gone at th
   progress.update({ ...running, warnings: [{ code: "greeting", message: "hello" }] });
   progress.close();
   progress.update(running);
-  const erase = "\r\x1b[3A\x1b[J";
+  const erase = "\r\x1b[2A\x1b[J";
   assertFits(stripVTControlCharacters(writes[0]!), 49);
-  assert.equal(writes[0]!.match(/\n/g)?.length, 3);
+  assert.equal(writes[0]!.match(/\n/g)?.length, 2);
   assert.deepEqual(writes.slice(1), [`${erase}Warning: hello\n${writes[0]}`, erase]);
 });

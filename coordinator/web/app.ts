@@ -9,7 +9,7 @@ import { errorPage, loginPage } from "./console/refusal_pages.ts";
 import { type Access, LOGIN_PATH } from "./http/access.ts";
 import { sendPage } from "./http/reply.ts";
 import type { LiveRun } from "./live/live_run.ts";
-import { addRunPages } from "./live/run_page.ts";
+import { addRunPages, type Site } from "./live/run_page.ts";
 import type { Runs } from "./runs/routes.ts";
 
 const MAX_BODY_BYTES = 1_000_000;
@@ -58,7 +58,7 @@ function ownAddress(next: string | null): string {
 export function createApp(
   access: Access,
   runs: Runs & { readonly latest: LiveRun | null },
-  { hasList }: { hasList: boolean },
+  site: Site,
 ): Hono {
   const app = new Hono();
   app.onError((error, context) => refusal(error, context, hasList));
@@ -91,6 +91,6 @@ export function createApp(
     return context.body(coordinatorMetrics(runs.latest));
   });
   addRunRoutes(app, runs);
-  addRunPages(app, runs, hasList);
+  addRunPages(app, runs, site);
   return app;
 }

@@ -9,11 +9,13 @@ import type { StopSignal } from "../../shared/process/signals.ts";
 import { decode, decoderFor } from "../io/encoding.ts";
 import type { Run, RunOutcome } from "../run/run.ts";
 import { createApp } from "./app.ts";
+import { navigation } from "./console/navigation.ts";
 import { addConsolePages } from "./console/pages.ts";
 import { Access, WRONG_TYPE } from "./http/access.ts";
 import { sendPage } from "./http/reply.ts";
 import { LiveRun } from "./live/live_run.ts";
 import { runPage } from "./live/run_page.ts";
+import { Watchers } from "./live/watchers.ts";
 import { pathOfRun } from "./runs/routes.ts";
 import type { Limits } from "./service/confine.ts";
 import { Service } from "./service/service.ts";
@@ -49,12 +51,12 @@ export async function executeWithDashboard(run: Run, address: ListenAddress): Pr
   const live = new LiveRun(run.id, run);
   const find = (id: string): Promise<LiveRun | null> =>
     Promise.resolve(id === live.id ? live : null);
-  const app = createApp(new Access(address, Deno.env.get), { latest: live, find }, {
-    hasList: false,
-  });
-  app.get("/", (context) => sendPage(context, runPage(live, false)));
+  const site = { watchers: new Watchers() };
+  const app = createApp(new Access(address, Deno.env.get), { latest: live, find }, site);
+  app.get("/", async (context) => sendPage(context, await runPage(live, site)));
   app.get("/api/runs", (context) => context.json([live.status()]));
   await using _server = listen(address, app);
+  await using _farewell = site.watchers;
   return await live.execute();
 }
 
@@ -65,7 +67,7 @@ export async function serveRuns(
   stopped: Promise<StopSignal>,
 ): Promise<void> {
   const service = new Service(limits, broker);
-  const app = createApp(new Access(address, Deno.env.get), service, { hasList: true });
+  const app = createApp(new Access(address, Deno.env.get), service, { navigation: navigation() });
   addConsolePages(app);
   app.get("/api/agents", async (context) => context.json(await service.agents()));
   app.get("/api/runs", async (context) => context.json(await service.list()));

@@ -4,6 +4,7 @@ import { stripeSchema } from "../load/stripe.ts";
 import { newExemplarsSchema } from "../metrics/exemplars.ts";
 import { reportedGroupSchema } from "../metrics/groups.ts";
 import { momentSchema } from "../metrics/moment.ts";
+import { openRequestsSchema } from "../metrics/open_requests.ts";
 import { trendSumsSchema } from "../metrics/queue_trend.ts";
 import { packedRecordSchema } from "../metrics/packed_records.ts";
 import { sparseTallySchema } from "../metrics/tally.ts";
@@ -103,6 +104,8 @@ const deltaSchema = z.object({
   second: count,
   /** The agent's requests in flight, of all stages. Set on a stage's last delta of each second. */
   inFlight: count.nullable(),
+  /** With `inFlight`, where there are any. Its times are milliseconds of the run. */
+  open: openRequestsSchema.optional(),
   tallies: z.array(z.object({ group: reportedGroupSchema, tally: sparseTallySchema })),
   exemplars: newExemplarsSchema.optional(),
   moments: z.array(momentSchema).optional(),

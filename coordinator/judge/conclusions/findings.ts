@@ -13,6 +13,7 @@ import type { Statistics } from "../../report/results_schema.ts";
 import { failoverText } from "../../report/routes.ts";
 import type { Tone } from "../../report/schema.ts";
 import { usersText } from "../../report/users.ts";
+import { QUIET_SECONDS } from "../../results/time/recent.ts";
 import type { Concluded } from "./conclusion.ts";
 import { missedBy } from "./stage.ts";
 
@@ -59,7 +60,9 @@ export function thresholdFindings(
         : "";
       const absent = recovered_after === undefined ? "no samples" : "no figure after the deadline";
       const figure = (observed === null ? absent : formatInUnit(observed, unit)) + where;
-      if (live && stages.some(({ index, end }) => index === stage && end === null)) {
+      // It must hold in every stage, so it is not met while any is left.
+      const isRunning = stages.some(({ index, end }) => index === stage && end === null);
+      if (live && (isRunning || outcome === "met")) {
         const isMissing = observed !== null && !passed && !search;
         return { word: "So far", tone: isMissing ? "bad" : "plain", subject, text: figure };
       }
@@ -79,11 +82,13 @@ export function goodputText({ good }: Statistics): string {
   return (good?.unknown ? "≥ " : "") + formatShare(good?.share_of_planned);
 }
 
-/** What became of the requests. In a running stage, those counted as lost are under way. */
-export function requestsFinding({ summary, stages }: Concluded, live: boolean): Finding {
+/** What became of the requests. Those that an agent has yet to report count as lost, but are under way. */
+export function requestsFinding({ summary, stages, agents }: Concluded, live: boolean): Finding {
   const { planned, succeeded, failed, cancelled, abandoned = 0, unsent, lost } = summary.requests;
   const running = stages.filter(({ end, warmup }) => live && end === null && !warmup);
-  const open = sumOf(running, (stage) => stage.requests.lost);
+  const unreported = sumOf(running, (stage) => stage.requests.lost);
+  const ofLost = sumOf(agents, ({ state, requests }) => state === "lost" ? requests.lost : 0);
+  const open = Math.min(unreported, lost - ofLost);
   const stopped = summary.cut?.by_stop ?? 0;
   const fates = {
     succeeded,
@@ -100,7 +105,8 @@ export function requestsFinding({ summary, stages }: Concluded, live: boolean): 
     .map(([fate, count]) => `${formatNumber(count)} ${fate}`);
   const isWhole = succeeded + abandoned + open + stopped === planned &&
     !stages.some((one) => one.uncounted);
-  const tone = !isWhole ? "doubtful" : succeeded === 0 || stopped > 0 ? "plain" : "good";
+  const isOpen = live || succeeded === 0 || stopped > 0;
+  const tone = !isWhole ? "doubtful" : isOpen ? "plain" : "good";
   const text = `${formatNumber(planned)} planned: ${told.join(", ")}`;
   return { tone, subject: "Requests", text };
 }
@@ -115,7 +121,7 @@ function failoverFinding(report: Concluded): Finding | null {
   return text === null ? null : { tone: "doubtful", subject: "Failover", text };
 }
 
-function loadFinding({ stages, summary }: Concluded): Finding {
+function loadFinding({ stages, summary }: Concluded, live: boolean): Finding {
   const subject = "Load generator";
   const limits = Object.entries({
     "client-limited": stages.filter(({ client_limited, conclusion }) =>
@@ -134,6 +140,7 @@ function loadFinding({ stages, summary }: Concluded): Finding {
   }
   const delay = summary.schedule_delay &&
     `; p99 schedule delay ${formatSeconds(summary.schedule_delay.p99)}`;
+  if (live) return { tone: "plain", subject, text: `Not the bottleneck so far${delay ?? ""}` };
   return { tone: "good", subject, text: `Never the bottleneck${delay ?? ""}` };
 }
 
@@ -159,12 +166,16 @@ function outputFinding({ summary: { tokens } }: Concluded): Finding | null {
   return { tone: "doubtful", subject, text };
 }
 
-function fleetFinding({ agents, events }: Concluded): Finding {
+function fleetFinding({ agents, events }: Concluded, live: boolean): Finding {
   const gone = agents.filter(({ state }) => state === "lost").length;
   const outages = events.filter(({ type }) => type === "outage").length;
+  const silent =
+    agents.filter(({ state, silence }) => live && state === "active" && silence > QUIET_SECONDS)
+      .length;
   const text = `${formatFleet(agents)}, ${gone > 0 ? gone : "none"} lost` +
+    (silent > 0 ? `, ${silent} silent` : "") +
     (outages > 0 ? `; ${counted(outages, "outage")}` : "");
-  return { tone: gone + outages > 0 ? "doubtful" : "good", subject: "Fleet", text };
+  return { tone: gone + silent + outages > 0 ? "doubtful" : "good", subject: "Fleet", text };
 }
 
 /** Whether the numbers can be trusted. */

@@ -19,9 +19,10 @@ export function drawCharts(drawings: Drawings, afresh: boolean = false): void {
     plots.delete(id);
   }
   for (const chart of drawings.charts) {
-    const [plot, holder] = [plots.get(chart.id), document.getElementById(`chart-${chart.id}`)!];
+    const [plot, holder] = [plots.get(chart.id), document.getElementById(`chart-${chart.id}`)];
+    // A part that is held for its selection may lack the place for a new chart.
     if (plot) plot.update(chart, drawings.time);
-    else plots.set(chart.id, new Plot(holder, chart, drawings.time));
+    else if (holder) plots.set(chart.id, new Plot(holder, chart, drawings.time));
   }
 }
 

@@ -10,11 +10,15 @@ import { hasLegend, Plot } from "./plot.ts";
 /** The same on every screen, and fit for a slide. */
 const PICTURE = { width: 800, height: 380, margin: 16, title: 30, row: 20, sample: 18 };
 
-export function download(title: string, extension: string, content: Blob | string): void {
+export function saveAs(name: string, content: Blob | string): void {
   const href = URL.createObjectURL(new Blob([content]));
-  const name = title.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 80) ?? "tokenfleet";
-  Object.assign(document.createElement("a"), { href, download: `${name}.${extension}` }).click();
+  Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export function download(title: string, extension: string, content: Blob | string): void {
+  const name = title.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 80) ?? "tokenfleet";
+  saveAs(`${name}.${extension}`, content);
 }
 
 function textIn(cell: Element): string {

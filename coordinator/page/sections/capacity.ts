@@ -46,13 +46,18 @@ function titleOf(report: Concluded, best: ReportStage | undefined): string {
     : `Saturated: stage ${best.index} (${formatShape(best.shape)})`;
 }
 
-/** The figures of the stage that the answer rests on. A run that is still going has no answer. */
-export function capacity(report: Concluded, answer: Answer | null): Markup {
-  const best = report.stages.find(({ index }) => index === answer?.stage);
+export function tiles(figures: readonly [label: string, value: Content][]): Markup {
+  return markup`<dl class="tiles">${
+    figures.map(([label, value]) =>
+      markup`<div class="card"><dt>${label}</dt><dd>${value}</dd></div>`
+    )
+  }</dl>`;
+}
+
+/** The figures of the stage that the answer rests on. */
+export function capacity(report: Concluded, answer: Answer): Markup {
+  const best = report.stages.find(({ index }) => index === answer.stage);
   const results = best ?? report.summary;
-  const tiles = tilesOf(results).map(([label, value]) =>
-    markup`<div class="card"><dt>${label}</dt><dd>${value}</dd></div>`
-  );
   const rates = results.steady
     ? "Rates are steady: they leave out the fill and the drain."
     : "Rates include the fill and the drain.";
@@ -61,6 +66,5 @@ export function capacity(report: Concluded, answer: Answer | null): Markup {
   const without = unlimited.length > 0
     ? ` Goodput leaves out ${formatNames(unlimited)}, for lack of limits.`
     : "";
-  const title = answer ? titleOf(report, best) : "So far, over all stages but warm-ups";
-  return markup`${heading(title, rates + without)}<dl class="tiles">${tiles}</dl>`;
+  return markup`${heading(titleOf(report, best), rates + without)}${tiles(tilesOf(results))}`;
 }

@@ -25,6 +25,7 @@ import { formatService, successions } from "../../report/roster.ts";
 import { type DistributionSummary, ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Report, ReportAgent } from "../../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../../report/server_latencies.ts";
+import { QUIET_SECONDS } from "../../results/time/recent.ts";
 import type { Marks } from "../charts/marks.ts";
 import {
   badge,
@@ -36,8 +37,6 @@ import {
 } from "../elements/markup.ts";
 
 const MAX_MESSAGE_LENGTH = 500;
-/** Agents report every second. */
-const QUIET_SECONDS = 3;
 const THIN_NOTE = "A grey, dotted figure rests on too few samples.";
 
 export function figure<Row>(
@@ -58,7 +57,7 @@ export function percentile(times: DistributionSummary | null, percent: 50 | 99):
   return marked(text, times?.count ?? Infinity, percent);
 }
 
-function marked(text: string, samples: number, percent: number): Content {
+export function marked(text: string, samples: number, percent: number): Content {
   const lack = tooFew(samples, samplesFor(percent));
   return lack === null ? text : markup`<abbr class="thin" title="${lack}">${text}</abbr>`;
 }

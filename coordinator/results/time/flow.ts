@@ -23,14 +23,14 @@ export interface Figures {
   request_latency_p99: number | null;
 }
 
-const COUNTS = ["started", "succeeded", "failed", "failed_over", "inputs"] as const;
+const COUNTS = ["started", "succeeded", "failed", "failed_over", "abandoned", "inputs"] as const;
 const TOKENS = ["input_tokens", "output_tokens"] as const;
 const MOST_PARTS = 8;
 /** Rarer causes are gathered, which bounds the size of a point. */
 const MOST_CAUSES = 5;
 
 /** A histogram kept sparse, since thousands are open at once. */
-class Spread {
+export class Spread {
   #parts: SparseHistogram[] = [];
 
   add(part: SparseHistogram | undefined): void {
@@ -71,12 +71,14 @@ export class Flow {
   succeeded = 0;
   failed = 0;
   failed_over = 0;
+  abandoned = 0;
   inputs = 0;
   input_tokens = 0;
   output_tokens = 0;
   readonly ttft: Spread = new Spread();
   /** Of the replies that ended here, which is all that a running second can show. */
   readonly endedTtft: Spread = new Spread();
+  readonly tpot: Spread = new Spread();
   readonly latency: Spread = new Spread();
   /** The last figure of each agent, for each workload. */
   readonly inFlight: Map<string, number> = new Map();
@@ -88,6 +90,7 @@ export class Flow {
     this.started -= counters.out_of_sockets ?? 0;
     for (const name of TOKENS) this[name] += histograms[name]?.sum ?? 0;
     this.endedTtft.add(histograms.ttft);
+    this.tpot.add(histograms.tpot);
     this.latency.add(histograms.request_latency);
   }
 }

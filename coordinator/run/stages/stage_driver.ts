@@ -3,6 +3,7 @@ import { RunError } from "../../../shared/errors.ts";
 import { unpackRecords } from "../../../shared/metrics/packed_records.ts";
 import { type StageShape, unitOfStage } from "../../../shared/load/stage.ts";
 import { followsClock } from "../../../shared/plan/load_section.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
 import type { Delta } from "../../../shared/protocol/messages.ts";
 import { counted } from "../../../shared/text.ts";
 import type { FleetObserver } from "../../fleet/fleet.ts";
@@ -51,6 +52,10 @@ const LAST_LOOK_MS = 1000;
  */
 const MOST_AHEAD_MS = 60_000;
 
+function pauseAfterStage(plan: Plan): number {
+  return Math.max(plan.load.interval, minimumStageInterval(plan));
+}
+
 /** Starts each stage at its time, and records it. */
 export class StageDriver {
   readonly #earlier = new EarlierStages();
@@ -72,8 +77,10 @@ export class StageDriver {
 
   /** Runs stages of the report in order, as `load.drain` says. */
   async runAll(stages: readonly PlannedStage[]): Promise<void> {
-    const { load } = this.#options.prepared.plan;
-    if (followsClock(load)) await this.#runOnClock(stages);
+    const { prepared: { plan }, state } = this.#options;
+    const shapes = [...state.keptStages, ...stages].map(({ shape }) => shape);
+    state.program = { shapes, pauseSeconds: pauseAfterStage(plan) };
+    if (followsClock(plan.load)) await this.#runOnClock(stages);
     else for (const stage of stages) await this.#runOnClock([stage]);
   }
 
@@ -245,8 +252,7 @@ export class StageDriver {
     signal.addEventListener("abort", stop);
     await ledger.ended;
     signal.removeEventListener("abort", stop);
-    this.#restUntil = ledger.endedAt! +
-      Math.max(plan.load.interval, minimumStageInterval(plan)) * 1000;
+    this.#restUntil = ledger.endedAt! + pauseAfterStage(plan) * 1000;
     if (ledger.wasCutShort && !signal.aborted) this.#desert();
   }
 

@@ -1,11 +1,8 @@
 import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
 import { sumRequests } from "../../../shared/metrics/request_counts.ts";
-import { buildReport } from "../../judge/build_report.ts";
 import type { View } from "../../page/elements/chart.ts";
-import { markup } from "../../page/elements/markup.ts";
-import { type Headline, modelOf, viewOf } from "../../page/view.ts";
+import { modelOf } from "../../page/view.ts";
 import type { Report } from "../../report/schema.ts";
-import type { RunRecord } from "../../results/record.ts";
 import type { Run, RunOutcome } from "../../run/run.ts";
 import { statusOf } from "../../terminal/status.ts";
 import {
@@ -15,33 +12,13 @@ import {
   type RunStatus,
   type ShownRun,
 } from "../runs/shown_run.ts";
-
-const FRESH_MS = 900;
-/** A view is kept this many times as long as it took to make, so watching never slows the run. */
-const REST_FACTOR = 20;
-/** And longer as the timeline grows, which bounds a watcher's traffic. */
-const REST_MS_PER_POINT = 0.5;
-
-function progressOf(record: RunRecord, word: string): Headline {
-  const status = statusOf(record, Date.now());
-  const title = status?.title ??
-    (record.ending.kind === "running" ? "Between stages" : "Finishing");
-  const done = status?.done ?? null;
-  return {
-    word,
-    tone: "plain",
-    sentence: [title, status?.remaining].filter(Boolean).join(", "),
-    extra: markup`<progress aria-label="This stage" ${
-      done !== null && markup`value="${done}"`
-    }></progress><p>${status?.load.join(" · ") || "\u00a0"}</p>`,
-  };
-}
+import { LiveView, sentenceOf } from "./live_view.ts";
 
 /** A run of this process, from its start to its verdict. */
 export class LiveRun implements ShownRun {
   readonly #ended = new AbortController();
   #result: ShownRun | null = null;
-  #cached: { view: View; until: number } | null = null;
+  #view = new LiveView();
 
   constructor(readonly id: string, readonly run: Run) {}
 
@@ -64,7 +41,7 @@ export class LiveRun implements ShownRun {
       this.#result = failedRun(this.id, messageOf(error), code);
       throw error;
     } finally {
-      this.#cached = null;
+      this.#view = new LiveView();
       this.#ended.abort();
     }
   }
@@ -72,11 +49,11 @@ export class LiveRun implements ShownRun {
   stop(): void {
     if (this.#result !== null) return;
     this.run.interrupt("SIGINT");
-    this.#cached = null;
+    this.#view = new LiveView();
   }
 
   mark(label: string): number | null {
-    this.#cached = null;
+    this.#view = new LiveView();
     return this.run.mark(label);
   }
 
@@ -87,6 +64,7 @@ export class LiveRun implements ShownRun {
   status(): RunStatus {
     if (this.#result !== null) return this.#result.status();
     const record = this.run.record();
+    const status = statusOf(record, Date.now());
     const { succeeded, failed } = sumRequests(record.stages.filter(({ warmup }) => !warmup));
     return {
       ...BLANK_STATUS,
@@ -97,23 +75,17 @@ export class LiveRun implements ShownRun {
         (record.workloads ?? [record]).flatMap(({ servers }) => servers[0]?.info.model ?? []),
         record.plan,
       ),
-      message: progressOf(record, this.#state).sentence,
+      message: sentenceOf(record, status),
       succeeded,
       failed,
       can_stop: true,
+      recent: record.recent ?? null,
+      trouble: status?.troubles ?? [],
+      seconds_left: status?.secondsLeft ?? null,
     };
   }
 
-  /** The same object for as long as it is fresh, however many watch. */
   view(): View {
-    const began = performance.now();
-    if (this.#cached !== null && began < this.#cached.until) return this.#cached.view;
-    const record = this.run.record();
-    const view = this.#result?.view() ??
-      viewOf(buildReport(record), progressOf(record, this.#state));
-    const cost = (performance.now() - began) * REST_FACTOR;
-    const until = began + Math.max(FRESH_MS, cost, record.timeline.length * REST_MS_PER_POINT);
-    this.#cached = { view, until };
-    return view;
+    return this.#result?.view() ?? this.#view.get(() => this.run.record(), this.#state);
   }
 }

@@ -1,8 +1,11 @@
 import { concluded } from "../../judge/conclusions/conclusion.ts";
 import { NO_TIME, type View } from "../../page/elements/chart.ts";
+import type { Page } from "../../page/page.ts";
 import { banner, modelOf, viewOf } from "../../page/view.ts";
 import { modelsOf } from "../../report/roster.ts";
 import type { Conclusion, Report } from "../../report/schema.ts";
+import type { Recent } from "../../results/time/recent.ts";
+import type { Trouble } from "../../terminal/troubles.ts";
 
 /** What a list of runs shows of each: null where it was not measured. Times are in seconds. */
 export interface HeadlineFigures {
@@ -43,6 +46,11 @@ export interface RunStatus {
   readonly queue_position: number | null;
   /** Whether it can be stopped from here, which a run of another process cannot. */
   readonly can_stop: boolean;
+  /** Null unless a stage is running. */
+  readonly recent: Recent | null;
+  readonly trouble: readonly Trouble[];
+  /** Of the whole run; null where that is not known. */
+  readonly seconds_left: number | null;
 }
 
 /** A status of which nothing is known, to spread beneath what is. */
@@ -60,6 +68,9 @@ export const BLANK_STATUS = {
   folder: null,
   queue_position: null,
   can_stop: false,
+  recent: null,
+  trouble: [],
+  seconds_left: null,
 } as const satisfies Partial<RunStatus>;
 
 /** A run behind a page, whether going or over. */
@@ -69,6 +80,8 @@ export interface ShownRun {
   readonly ended: AbortSignal;
   status(): RunStatus;
   view(): View;
+  /** Takes the place of the view once it has ended. */
+  page?(): Page | Promise<Page>;
   stop(): void;
   /** Puts a label on the timeline of a run that has not ended, and returns its time there. */
   mark(label: string): number | null;

@@ -23,6 +23,7 @@ import type { Trace } from "../../../shared/content/trace.ts";
 import { Random } from "../../../shared/load/random.ts";
 import { scheduleOf } from "../../../shared/load/schedule.ts";
 import type { StageShape } from "../../../shared/load/stage.ts";
+import { joinOpen } from "../../../shared/metrics/open_requests.ts";
 import { planSchema } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
@@ -78,6 +79,8 @@ export interface VirtualFleetOptions {
   /** The corpus of every workload, for stages of sessions. */
   graphs?: readonly Graph[] | undefined;
   outageMs?: number;
+  /** When a request that is still open last got a token. By default none gets any. */
+  lastTokenAt?(arrival: Arrival, now: number): number | null;
   /** How the server answers: changes to an instant, one-token success. */
   answer?(
     arrival: Arrival,
@@ -347,6 +350,15 @@ export class VirtualFleet {
       plan,
       clock: machine,
       countOutput: () => null,
+      openRequests: () => {
+        const ahead = machine.now() - this.time.now();
+        const own = [...this.#open.keys()]
+          .filter((one) => one.agent === agent && one.workload === workload);
+        return joinOpen(own.map((one) => {
+          const tokenAt = this.options.lastTokenAt?.(one, this.time.now()) ?? null;
+          return { oldestAt: one.at + ahead, lastTokenAt: tokenAt && tokenAt + ahead };
+        }));
+      },
       send: (it) => lane.send(it),
     });
     let conversations: number | null = null;

@@ -1,55 +1,87 @@
 /// <reference lib="dom" />
-import { drawCharts } from "../../../page/browser/charts.ts";
-import { patch } from "../../../page/browser/patch.ts";
-import type { View } from "../../../page/elements/chart.ts";
+import { drawCharts, shownDrawings } from "../../../page/browser/charts.ts";
+import { keepingPlace, patch } from "../../../page/browser/patch.ts";
+import { poll, refusalIn } from "../../../page/browser/poll.ts";
+import { saveAs } from "../../../page/browser/save.ts";
+import type { Frame } from "../frame.ts";
 
-const stopButton = document.querySelector<HTMLButtonElement>("#stop")!;
-const markForm = document.querySelector<HTMLFormElement>("#mark")!;
+const main = document.querySelector("main")!;
+const controls = document.getElementById("controls")!;
 const notice = document.getElementById("notice")!;
-const runPath = stopButton.dataset.run!;
-let shownParts: View["parts"] = {};
+const { run: runPath, advice } = controls.dataset;
+const watcher = Math.random().toString(36).slice(2);
+const shownParts = new Map<Element, string>();
+let latest: Frame | null = null;
+let drawings = shownDrawings();
 
-function show({ data }: MessageEvent<string>): void {
-  const view: View = JSON.parse(data);
-  for (const holder of Array.from(document.querySelectorAll<HTMLElement>("main > div"))) {
-    const html = view.parts[holder.id] ?? "";
-    if (html === shownParts[holder.id]) continue;
-    patch(holder, html);
-  }
-  shownParts = view.parts;
-  document.title = view.title;
-  drawCharts(view);
+/** A part that the page does not have yet goes after the one before it. */
+function addHolders(ids: readonly string[]): void {
+  ids.forEach((id, at) => {
+    if (document.getElementById(id) !== null) return;
+    const holder = Object.assign(document.createElement("div"), { id });
+    if (at === 0) main.prepend(holder);
+    else document.getElementById(ids[at - 1]!)!.after(holder);
+  });
 }
 
-const views = new EventSource(`${runPath}/views`);
-views.addEventListener("progress", show);
-views.addEventListener("end", (event) => {
-  views.close();
-  show(event);
-  stopButton.hidden = markForm.hidden = true;
-  notice.textContent = "The run has ended.";
-});
-views.onopen = (): void => void (notice.textContent = "");
-views.onerror = (): void => {
-  notice.textContent = "The coordinator does not answer, so this page is out of date.";
-};
+function showPart(holder: Element, html: string): void {
+  const isShown = shownParts.get(holder) === html && !holder.matches(".held");
+  if (!isShown && patch(holder, html)) shownParts.set(holder, html);
+}
 
-markForm.onsubmit = async (event): Promise<void> => {
-  event.preventDefault();
-  const reply = await fetch(`/api${runPath}/mark`, {
+function showFrame({ parts, title, controls: header }: Frame): void {
+  addHolders(Object.keys(parts));
+  for (const holder of Array.from(main.querySelectorAll(":scope > div"))) {
+    showPart(holder, parts[holder.id] ?? "");
+  }
+  showPart(controls, header);
+  document.title = title;
+  drawCharts(drawings);
+}
+
+const askNow = poll(
+  () => `${runPath}/frame?${new URLSearchParams({ watcher, edition: latest?.edition ?? "" })}`,
+  (body) => {
+    const frame: Frame = latest = JSON.parse(body);
+    drawings = frame.drawings ?? drawings;
+    if (frame.reload) location.reload();
+    else keepingPlace(() => showFrame(frame));
+    return frame.final;
+  },
+  { advice },
+);
+
+/** Tells whether the coordinator took the order. */
+async function order(action: "mark" | "stop", body: object = {}): Promise<boolean> {
+  notice.textContent = "Sending…";
+  const reply = await fetch(`/api${runPath}/${action}`, {
     method: "POST",
     headers: { "content-type": "application/json" },
-    body: JSON.stringify({ label: new FormData(markForm).get("label") }),
+    body: JSON.stringify(body),
   }).catch((): null => null);
-  if (reply?.ok) markForm.reset();
-  notice.textContent = reply?.ok ? "" : (await reply?.json())?.error ?? "The mark was not set.";
-};
+  const refusal = reply?.ok ? null : reply ? await refusalIn(reply) : "There was no answer.";
+  notice.textContent = refusal && `The ${action} did not get through. ${refusal}`;
+  if (!latest?.final) askNow();
+  return refusal === null;
+}
 
-stopButton.onclick = async (): Promise<void> => {
-  if (!confirm("Stop the run? Its report will be partial.")) return;
-  stopButton.disabled = true;
-  const reply = await fetch(`/api${runPath}/stop`, { method: "POST" }).catch((): null => null);
-  if (reply?.ok) return;
-  stopButton.disabled = false;
-  notice.textContent = "The run could not be stopped. Reload the page and try again.";
-};
+// It stays after the run's end, so that the parts do not change places under the reader.
+main.classList.add("followed");
+
+document.addEventListener("selectionchange", () => {
+  const isReleased = getSelection()!.isCollapsed && document.querySelector(".held");
+  if (isReleased && latest) keepingPlace(() => showFrame(latest!));
+});
+
+controls.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const form = event.target as HTMLFormElement;
+  if (await order("mark", { label: new FormData(form).get("label") })) form.reset();
+});
+
+document.addEventListener("click", ({ target }) => {
+  const { question, file: name } = (target as HTMLElement).dataset;
+  if (question && confirm(question)) order("stop");
+  const file = latest?.files.find((one) => one.name === name);
+  if (file) saveAs(file.name, file.text);
+});
