@@ -104,7 +104,7 @@ Deno.test("recent figures are those of the last ten seconds, and fall when the s
   near(hung.in_flight, 145, 2);
   near(hung.oldest_in_flight, 14.5, 0.2);
   const { message } = run.status().troubles[0]!;
-  assert.match(message, /^The server has sent no token and no reply for 14s, with 14\d requests/);
+  assert.match(message, /^The server seems to hang, with 14\d requests in flight: for 14s/);
   const page = run.page();
   assert.equal(Object.keys(page)[0], "trouble");
   assert.equal(textOf(page.trouble!), message);
@@ -135,7 +135,7 @@ Deno.test("a region or a workload that hangs alone is named, and has its own fig
       10,
       10,
     ]);
-    assert.ok(run.status().troubles[0]!.message.includes(`s ${where}`), where);
+    assert.ok(run.status().troubles[0]!.message.includes(`hang ${where}`), where);
   }
 });
 

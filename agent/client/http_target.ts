@@ -139,7 +139,7 @@ export class HttpTarget implements Target {
   }
 
   openRequests(): OpenRequests | null {
-    return this.#open.survey(performance.now());
+    return this.#open.survey();
   }
 
   cancelAll(chosen: (call: Call) => boolean = () => true): void {

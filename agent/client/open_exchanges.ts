@@ -3,7 +3,8 @@ import type { HttpExchange } from "./exchange.ts";
 
 /** Among more than this, some reply ends every few seconds, which shows as much as a token would. */
 const MOST_SURVEYED = 1000;
-const FRESH_TOKEN_MS = 1000;
+/** Only the oldest streams count: a server that hangs may still send each new request a token. */
+const STREAMS_SURVEYED = 3;
 
 /**
  * The exchanges in flight, oldest first. A `Set` would do, but V8 chains its outgrown tables
@@ -36,18 +37,23 @@ export class OpenExchanges {
   }
 
   /** Reads what the exchanges keep anyway, so that no token costs more for it. */
-  survey(now: number): OpenRequests | null {
+  survey(): OpenRequests | null {
     if (this.oldest === null) return null;
-    let latest = -Infinity;
+    const tokens: number[] = [];
     let exchange: HttpExchange | null = this.oldest;
-    for (let left = MOST_SURVEYED; exchange && left > 0 && latest < now - FRESH_TOKEN_MS; left--) {
+    for (
+      let left = MOST_SURVEYED;
+      exchange && left > 0 && tokens.length < STREAMS_SURVEYED;
+      left--
+    ) {
       const { transcript } = exchange;
-      if (transcript.textBytes > 0) {
-        latest = Math.max(latest, transcript.timeOf(transcript.count - 1));
+      if (transcript.textBytes > 0 && transcript.count > 0) {
+        tokens.push(transcript.timeOf(transcript.count - 1));
       }
       exchange = exchange.newer;
     }
-    return { oldestAt: this.oldest.startedAt, lastTokenAt: latest > -Infinity ? latest : null };
+    const lastTokenAt = tokens.length > 0 ? Math.max(...tokens) : null;
+    return { oldestAt: this.oldest.startedAt, lastTokenAt };
   }
 
   toArray(): HttpExchange[] {

@@ -95,13 +95,15 @@ function stallTrouble(waiting: readonly Waiting[]): Trouble | null {
   const requests = counted(sumOf(stalled, ({ inFlight }) => inFlight), "request");
   const waits = stalls.flatMap(({ usual }) => usual ?? []);
   const before = waits.length > 0
-    ? `Before, the usual wait was up to ${formatSeconds(Math.max(...waits))}.`
-    : "No reply has ended yet to show what is usual.";
+    ? `The usual wait was up to ${formatSeconds(Math.max(...waits))}.`
+    : "No earlier reply shows what is usual.";
+  const isSure = stalls.some((stall) => stall.isSure);
   return {
     code: "server_silent",
-    tone: stalls.some(({ isSure }) => isSure) ? "bad" : "doubtful",
-    message:
-      `The server has sent no token and no reply for ${seconds}${where}, with ${requests} waiting. ${before}`,
+    tone: isSure ? "bad" : "doubtful",
+    message: `The server ${isSure ? "seems to hang" : "is slow or hangs"}${where}, with ` +
+      `${requests} in flight: for ${seconds} none has succeeded, and the oldest got no token. ` +
+      before,
   };
 }
 

@@ -4,7 +4,7 @@ import { z } from "zod";
 export const openRequestsSchema = z.object({
   /** When the oldest was sent. */
   oldestAt: z.number(),
-  /** When one of them last got a token, to within a second; null if none has had any. */
+  /** When one of the oldest streams last got a token; null if none has begun. */
   lastTokenAt: z.number().nullable(),
 });
 export type OpenRequests = z.infer<typeof openRequestsSchema>;

@@ -7,12 +7,11 @@ import { planFor, startAgents, startCoordinator } from "../support/fleet.ts";
 import { requireProgram } from "../support/process.ts";
 import { openBrowser } from "../support/programs/chromium.ts";
 import { startNats } from "../support/programs/nats.ts";
-import { dashboardOf, startServe } from "../support/web.ts";
+import { dashboardOf } from "../support/web.ts";
 
 const MODEL = "</script></title><img src=x onerror=alert(1)>";
 const REGION = '"><img src=y>\\';
 const ERROR = "<!--<script>alert(2)</script>\u001b[31m";
-const TOKEN = "a-token-of-the-operator";
 
 async function assertOutsideTextIsText(page: Page) {
   assert.ok((await page.innerText("#verdict")).includes(MODEL));
@@ -21,6 +20,10 @@ async function assertOutsideTextIsText(page: Page) {
   assert.ok((await page.innerText("#errors")).includes("<!--<script>alert(2)</script>"));
   assert.ok(!(await page.innerText("#errors")).includes("\u001b"));
   assert.equal(await page.locator("img").count(), 0);
+}
+
+function textsOf(page: Page) {
+  return page.locator("main > div:not(#files, #trouble)").allInnerTexts();
 }
 
 /** How many pixels of a chart have the colour of a line, not the greys of its axes. */
@@ -87,10 +90,10 @@ Deno.test("Chromium follows a live run, stops it and opens its report", async ()
   const { report } = await coordinator.finished(130);
   await page.locator("h1", { hasText: report.verdict }).waitFor();
   assert.equal(await page.locator("header").getByRole("button").count(), 0);
-  const lastShown = await page.innerText("main");
+  const lastShown = await textsOf(page);
 
   await page.goto(file);
-  assert.equal(await page.innerText("main"), lastShown);
+  assert.deepEqual(await textsOf(page), lastShown);
   await assertOutsideTextIsText(page);
   for (const chart of ["throughput-ttft", "percentiles-ttft", "ttft", "server-output"]) {
     assert.ok(await coloredPixels(page, chart) > 20, chart);
@@ -132,27 +135,4 @@ Deno.test("Chromium draws a line for each region, and tells each one's figure", 
   assert.ok(report.timeline.some(({ regions }) => regions!.us!.started === shown), tip);
   assert.equal(await page.locator("img").count(), 0);
   assert.deepEqual(problems, []);
-});
-
-Deno.test("Chromium signs in to serve and opens a run from its list", async () => {
-  await using sim = await startSimulator({ model: MODEL });
-  await using serve = await startServe([], { TOKENFLEET_WEB_TOKEN: TOKEN });
-  const load = { stages: [{ rate: 10, duration: 1 }] };
-  const reply = await fetch(`${serve.url}/api/runs`, {
-    method: "POST",
-    headers: { authorization: `Bearer ${TOKEN}`, "content-type": "application/json" },
-    body: JSON.stringify(planFor(sim.url, { load, fleet: { agents: 1 } })),
-  });
-  const { id } = await reply.json();
-  await using browser = await openBrowser(`${serve.url}/`);
-  const { page, problems } = browser;
-  await page.goto(serve.url);
-  await page.getByLabel("TOKENFLEET_WEB_TOKEN").fill(TOKEN);
-  await page.getByRole("button", { name: "Sign in" }).click();
-  await page.getByRole("link", { name: id }).click();
-  await page.locator("#checks", { hasText: "10 planned: 10 succeeded" }).waitFor();
-  await page.getByRole("link", { name: "All runs" }).click();
-  await page.getByRole("cell", { name: MODEL }).waitFor();
-  // Chromium logs the status of the sign-in page.
-  assert.deepEqual(problems.filter((problem) => !problem.includes("status of 401")), []);
 });

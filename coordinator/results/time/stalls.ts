@@ -15,7 +15,7 @@ export interface Waiting {
   readonly stall: Stall | null;
 }
 
-/** For longer than its replies so far explain, the server has sent neither a token nor a reply. */
+/** For longer than its replies so far explain, no reply has ended and the oldest got no token. */
 export interface Stall {
   readonly seconds: number;
   /** How long a request waited for those before; null if none has been answered. */

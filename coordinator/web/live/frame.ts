@@ -12,8 +12,6 @@ export interface Frame extends Omit<View, keyof Drawings> {
   /** Names the drawings, which are left out for a page that says it has them. */
   readonly edition: string;
   readonly drawings?: Drawings;
-  /** The run has ended, and has another page from here on. */
-  readonly reload: boolean;
   /** Given with the verdict, where the port is about to close. */
   readonly files: readonly HandedFile[];
 }

@@ -1,5 +1,3 @@
-import { generates } from "../../../shared/plan/values/apis.ts";
-import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { buildReport } from "../../judge/build_report.ts";
 import type { View } from "../../page/elements/chart.ts";
 import { type Content, markup } from "../../page/elements/markup.ts";
@@ -12,24 +10,26 @@ import type { Trouble } from "../../terminal/troubles.ts";
 import { recentSection } from "./recent_section.ts";
 
 const FRESH_MS = 900;
-/** A view is kept this many times as long as it took to make, so watching never slows the run. */
+/** Totals are kept this many times as long as they took to make, so watching never slows the run. */
 const REST_FACTOR = 20;
 /** And longer as the timeline grows, which bounds a watcher's traffic. */
 const REST_MS_PER_POINT = 0.5;
+const LONGEST_REST_MS = 10_000;
 
-/** Keeps what `make` gave for as long as `make` said, or as the cost of making it calls for. */
-class Kept<Value> {
-  #kept: { value: Value; until: number } | null = null;
+interface Totals {
+  readonly report: Report;
+  readonly view: View;
+  readonly phase: string | undefined;
+  readonly until: number;
+}
 
-  get(make: () => [value: Value, restMs: number]): Value {
-    const began = performance.now();
-    if (this.#kept === null || began >= this.#kept.until) {
-      const [value, restMs] = make();
-      const cost = (performance.now() - began) * REST_FACTOR;
-      this.#kept = { value, until: began + Math.max(FRESH_MS, cost, restMs) };
-    }
-    return this.#kept.value;
-  }
+function totalsOf(record: RunRecord, word: string, phase: string | undefined): Totals {
+  const began = performance.now();
+  const report = buildReport(record);
+  const view = viewOf(report, { word, tone: "plain", sentence: "" });
+  const cost = (performance.now() - began) * REST_FACTOR;
+  const rest = Math.max(cost, report.timeline.length * REST_MS_PER_POINT);
+  return { report, view, phase, until: began + Math.min(LONGEST_REST_MS, rest) };
 }
 
 export function sentenceOf(record: RunRecord, status: Status | null): string {
@@ -69,40 +69,34 @@ function troubleList(troubles: readonly Trouble[]): Content {
  * renewed less often than what tells of the present.
  */
 export class LiveView {
-  readonly #whole = new Kept<View>();
-  readonly #totals = new Kept<{ report: Report; view: View }>();
+  #totals: Totals | null = null;
+  #latest: { view: View; until: number } | null = null;
 
   /** The same object for as long as it is fresh, however many watch. */
   get(read: () => RunRecord, word: string): View {
-    const { report, view } = this.#totals.get(() => {
-      const report = buildReport(read());
-      const view = viewOf(report, { word, tone: "plain", sentence: "" });
-      return [{ report, view }, report.timeline.length * REST_MS_PER_POINT];
-    });
-    return this.#whole.get(() => {
-      const record = read();
-      const status = statusOf(record, Date.now());
-      const troubles = status?.troubles ?? [];
-      const apis = workloadsOf(record.plan).map(({ plan }) => plan.api);
-      const traits = {
-        generates: apis.some(generates),
-        pools: !apis.every(generates),
-        streams: apis.some((api) => generates(api) && api.streaming),
-      };
-      const facts = factsOf(report, view.time.end);
-      const parts = {
-        trouble: String(markup`${troubleList(troubles)}`),
-        ...view.parts,
-        verdict: String(banner(headlineOf(record, status, word), facts)),
-        capacity: String(
-          markup`${record.startedAt !== null && recentSection(record.recent, traits)}`,
-        ),
-      };
-      return [
-        { ...view, title: titleOf(troubles.length > 0 ? "trouble" : word, report), parts },
-        0,
-      ];
-    });
+    const now = performance.now();
+    if (this.#latest && now < this.#latest.until) return this.#latest.view;
+    const record = read();
+    const status = statusOf(record, Date.now());
+    // A new stage or new trouble must not stand above checks that know nothing of it.
+    if (!this.#totals || now >= this.#totals.until || status?.phase !== this.#totals.phase) {
+      this.#totals = totalsOf(record, word, status?.phase);
+    }
+    const { report, view: totals } = this.#totals;
+    const troubles = status?.troubles ?? [];
+    const parts = {
+      trouble: String(markup`${troubleList(troubles)}`),
+      ...totals.parts,
+      verdict: String(banner(headlineOf(record, status, word), factsOf(report, totals.time.end))),
+      capacity: String(markup`${record.startedAt !== null && recentSection(record)}`),
+    };
+    const view = {
+      ...totals,
+      title: titleOf(troubles.length > 0 ? "trouble" : word, report),
+      parts,
+    };
+    this.#latest = { view, until: now + FRESH_MS };
+    return view;
   }
 }
 

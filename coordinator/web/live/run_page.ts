@@ -50,7 +50,6 @@ async function shownOf(
 
 export async function runPage(run: ShownRun, { navigation }: Site): Promise<Page> {
   const hasConsole = navigation !== undefined;
-  if (run.ended.aborted && run.page) return await run.page();
   const { view, status } = await shownOf(run, hasConsole);
   const advice = hasConsole
     ? ""
@@ -76,7 +75,6 @@ async function frameOf(run: ShownRun, hasConsole: boolean, known?: string): Prom
     controls: String(markup`${controlsOf(status, hasConsole)}`),
     edition,
     ...edition !== known && { drawings: { charts, time } },
-    reload: view.final && run.page !== undefined,
     files,
   };
 }

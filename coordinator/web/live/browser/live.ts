@@ -44,8 +44,7 @@ const askNow = poll(
   (body) => {
     const frame: Frame = latest = JSON.parse(body);
     drawings = frame.drawings ?? drawings;
-    if (frame.reload) location.reload();
-    else keepingPlace(() => showFrame(frame));
+    keepingPlace(() => showFrame(frame));
     return frame.final;
   },
   { advice },
