@@ -27,3 +27,8 @@ export async function filesIn(folder: string, deep: boolean): Promise<string[]> 
   }
   return files;
 }
+
+/** With `part2` before `part10`. */
+export function inOrder(files: readonly string[]): string[] {
+  return files.toSorted(new Intl.Collator("en", { numeric: true }).compare);
+}

@@ -31,7 +31,7 @@ function differ(a: InputFile, b: InputFile): boolean {
     (a.bytes !== b.bytes || a.sampled !== b.sampled);
 }
 
-export interface InputChange {
+interface InputChange {
   readonly role: InputRole;
   /** One is missing where the runs have different numbers of files. */
   readonly before: InputFile | undefined;

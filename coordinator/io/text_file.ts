@@ -37,6 +37,12 @@ export async function statOrNull(path: string): Promise<Deno.FileInfo | null> {
   }
 }
 
+/** Whether a path is a pipe or a device, which can be read only once. */
+export async function isPipe(path: string): Promise<boolean> {
+  const entry = await statOrNull(path);
+  return entry !== null && !entry.isFile && !entry.isDirectory;
+}
+
 /**
  * Reads ahead until `enough` accepts the pieces so far, and returns them with the unconsumed
  * stream. The caller must finish or end `source`.

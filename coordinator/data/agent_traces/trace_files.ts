@@ -1,18 +1,16 @@
 import { join } from "node:path";
 import { InputError } from "../../../shared/errors.ts";
 import type { CommonTraceKeys } from "../../../shared/plan/agent_traces/common_keys.ts";
-import { filesIn } from "../../io/folder.ts";
+import { filesIn, inOrder } from "../../io/folder.ts";
 import { fileError, statOrNull } from "../../io/text_file.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed } from "../records/source_record.ts";
-import type { DataFile, DatasetFiles } from "../sources/data_file.ts";
-import { inOrder, isBesideData } from "../sources/dataset_layout.ts";
+import { type DataFile, type DatasetFiles, localFile } from "../sources/data_file.ts";
+import { isBesideData } from "../sources/dataset_layout.ts";
 import { hubFiles } from "../sources/hub_files.ts";
 
-function localFile(path: string): DataFile {
-  return { name: path, fetch: () => Promise.resolve(path) };
-}
+const HUB_KEYS = { subset: "hf_dataset_path.name", split: "hf_dataset_path.split" };
 
 async function requireFile(path: string): Promise<DataFile> {
   const entry = await statOrNull(path);
@@ -67,7 +65,7 @@ export async function traceFiles(
       if (!(error instanceof InputError)) throw error;
     }
   }
-  return { name: path, files: await onHub({ path, subset, split, files }, hub) };
+  return { name: path, files: await onHub({ path, subset, split, files, keys: HUB_KEYS }, hub) };
 }
 
 async function onHub(...[source, hub]: Parameters<typeof hubFiles>): Promise<DataFile[]> {

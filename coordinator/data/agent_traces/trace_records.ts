@@ -7,13 +7,14 @@ import type { Warning } from "../../../shared/warning.ts";
 import { fileError } from "../../io/text_file.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { readRecords, type RecordOptions } from "../records/records.ts";
-import { BadRecord, shown, type SourceRecord } from "../records/source_record.ts";
+import { BadRecord, placeOf, shown, type SourceRecord } from "../records/source_record.ts";
 import { traceFiles } from "./trace_files.ts";
 
 /** One JSON object, or Parquet row, of a trace file. */
 export interface TraceRecord {
   readonly value: Record<string, unknown>;
   readonly file: string;
+  readonly line: number;
   /** The file and line or row, for messages. */
   readonly place: string;
 }
@@ -22,11 +23,6 @@ const RECORDS: RecordOptions = {
   fallback: "json",
   table: { isHeader: () => false, remedy: "A trace is JSON, JSON Lines or Parquet." },
 };
-
-function placeOf(file: string, { line, unit, number = 1 }: SourceRecord): string {
-  if (unit) return `${file}, row ${line}`;
-  return `${file}:${line}${number > 1 ? `, record ${number}` : ""}`;
-}
 
 /** JMESPath counts what is empty as false, and 0 as true. */
 function isTrue(result: JSONValue): boolean {
@@ -58,9 +54,9 @@ export class TraceReader {
     for (const { name: file, fetch } of files) {
       for await (const record of this.#recordsIn(await fetch())) {
         this.#hub.signal?.throwIfAborted();
-        const { value, problem } = record;
+        const { value, line, problem } = record;
         const place = placeOf(file, record);
-        if (isMap(value)) yield { value, file, place };
+        if (isMap(value)) yield { value, file, line, place };
         else this.#refuse(fileError(place, null, `${problem ?? `${shown(value)} is no trace`}.`));
       }
     }
@@ -86,10 +82,13 @@ export class TraceReader {
     try {
       return read();
     } catch (error) {
-      this.#refuse(
-        error instanceof BadRecord ? fileError(place, null, `${error.message}.`) : error,
-      );
+      this.reject(place, error);
     }
+  }
+
+  /** Treats an error as `attempt` does, for reading that is asynchronous. */
+  reject(place: string, error: unknown): void {
+    this.#refuse(error instanceof BadRecord ? fileError(place, null, `${error.message}.`) : error);
   }
 
   /** What was left out, once all is read. It is an InputError if no session was `kept`. */

@@ -1,29 +1,23 @@
-import pLimit from "p-limit";
-import { type Media, mediaOf } from "../../../shared/content/request.ts";
-import { type Row, rowCharacters } from "../../../shared/content/rows.ts";
+import type { Media } from "../../../shared/content/request.ts";
+import type { Row } from "../../../shared/content/rows.ts";
 import { InputError } from "../../../shared/errors.ts";
 import { USUAL_DATASETS } from "../../../shared/plan/data_section.ts";
 import { packingOf } from "../../../shared/plan/pooling.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { ToolUse } from "../../../shared/protocol/preparation.ts";
-import { counted, printable } from "../../../shared/text.ts";
-import { fileError, type OnEncoding } from "../../io/text_file.ts";
+import type { OnEncoding } from "../../io/text_file.ts";
 import type { DatasetReading } from "../../../shared/content/dataset_reading.ts";
-import type { HubOptions } from "../hub/settings.ts";
+import { type HubOptions, withPlanToken } from "../hub/settings.ts";
 import { describeMedia } from "../media/row_media.ts";
 import type { RecordOptions } from "../records/records.ts";
-import { BadRecord, MAX_ROW_CHARACTERS, type SourceRecord } from "../records/source_record.ts";
+import { BadRecord, type SourceRecord } from "../records/source_record.ts";
 import type { DataFile, DatasetSource } from "../sources/data_file.ts";
 import { datasetFiles, fileRecords } from "../sources/dataset_files.ts";
 import { type RecordView, viewed } from "./record_view.ts";
 import { InputPacker } from "./input_lists.ts";
 import { RowMapper } from "./row_mapper.ts";
-
-interface UnusableRows {
-  count: number;
-  /** The first few. */
-  examples: { line: number; unit?: "row"; reason: string }[];
-}
+import { type Entry, mediaIn, StreamedDataset } from "./streamed_dataset.ts";
+import { unusableRow, type UnusableRows } from "./unusable_rows.ts";
 
 export interface Dataset {
   /** The plan's path or what stands in for it, with the subset and split that were chosen. */
@@ -51,29 +45,6 @@ export interface Dataset {
   close(): Promise<void>;
 }
 
-const MAX_EXAMPLES = 5;
-/** How far opening looks for a usable row, and for the columns that the plan names. */
-const OPENING_RECORDS = 10_000;
-/** Rows with media are read on, for a range of sizes to measure. */
-const OPENING_MEDIA_RECORDS = 200;
-
-type UnusableRow = UnusableRows["examples"][number];
-type Entry = Row | UnusableRow;
-
-function charactersOf(entry: Entry): number {
-  return "reason" in entry ? 0 : rowCharacters(entry);
-}
-
-function mediaIn(entry: Entry): Media[] {
-  return "reason" in entry ? [] : mediaOf(entry.prompt);
-}
-
-export function unusableRow(record: SourceRecord, file: string, problem: string): UnusableRow {
-  const number = record.number === undefined ? "" : `record ${record.number}: `;
-  const { line, unit } = record;
-  return { line, ...unit && { unit }, reason: printable(`${file}${number}${problem}`) };
-}
-
 async function entriesOf(
   records: readonly SourceRecord[],
   mapper: RowMapper,
@@ -84,13 +55,13 @@ async function entriesOf(
     try {
       const entry = record.problem === undefined
         ? mapper.row(record.value, record.line)
-        : unusableRow(record, file, record.problem);
+        : unusableRow(record, record.problem, file);
       const media = mediaIn(entry);
       if (media.length > 0) await describeMedia(media);
       entries.push(entry);
     } catch (error) {
       if (!(error instanceof BadRecord)) throw error;
-      entries.push(unusableRow(record, file, error.message));
+      entries.push(unusableRow(record, error.message, file));
     }
   }
   return entries;
@@ -126,103 +97,6 @@ async function* packed(source: AsyncGenerator<Entry[]>, size: number): AsyncGene
   yield [...packer.flush()];
 }
 
-export class StreamedDataset implements Dataset {
-  readonly unusable: UnusableRows = { count: 0, examples: [] };
-  hasOutputs = false;
-  hasQueries = false;
-  reading?: () => DatasetReading;
-  toolUse: ToolUse | undefined;
-  readonly #source: AsyncGenerator<Entry[]>;
-  readonly #signal: AbortSignal | undefined;
-  /** Read but not yet taken, from `#next` on. */
-  #entries: Entry[] = [];
-  #next = 0;
-  #failure: { error: unknown } | undefined;
-  readonly #inTurn = pLimit(1);
-
-  constructor(readonly name: string, source: AsyncGenerator<Entry[]>, signal?: AbortSignal) {
-    this.#source = source;
-    this.#signal = signal;
-  }
-
-  /** Reads until the file has shown that it can be used, and throws if it cannot. */
-  async check(mapper: RowMapper): Promise<void> {
-    this.reading = (): DatasetReading => mapper.reading;
-    let characters = 0;
-    const wantsSizes = (): boolean =>
-      this.#entries.length < OPENING_MEDIA_RECORDS && this.firstMedia().length > 0;
-    while (
-      (characters === 0 || mapper.missingColumn !== null || wantsSizes()) &&
-      this.#entries.length < OPENING_RECORDS && characters < MAX_ROW_CHARACTERS
-    ) {
-      const batch = await this.#read();
-      if (batch === null) break;
-      for (const entry of batch) {
-        this.#entries.push(entry);
-        characters += charactersOf(entry);
-      }
-    }
-    if (this.#failure) throw this.#failure.error;
-    const [first] = this.#entries;
-    if (first === undefined) throw fileError(this.name, null, "has no rows.");
-    if (mapper.missingColumn !== null) throw fileError(this.name, null, mapper.missingColumn);
-    if (characters === 0 && "reason" in first) {
-      const read = counted(this.#entries.length, "record");
-      throw fileError(this.name, first.line, `${first.reason}. No usable row in ${read} read.`);
-    }
-    this.toolUse = mapper.toolUse;
-    this.hasQueries = this.#entries.every((entry) => "reason" in entry || entry.query);
-    this.hasOutputs = this.#entries.every((entry) =>
-      "reason" in entry || Boolean(entry.answer || entry.outputTokens)
-    );
-  }
-
-  firstMedia(): Media[] {
-    return this.#entries.flatMap(mediaIn);
-  }
-
-  take(maxRows: number, maxCharacters: number): Promise<Row[]> {
-    return this.#inTurn(() => this.#take(maxRows, maxCharacters));
-  }
-
-  async close(): Promise<void> {
-    await this.#source.return(undefined);
-    this.#entries = [];
-  }
-
-  async #take(maxRows: number, maxCharacters: number): Promise<Row[]> {
-    const rows: Row[] = [];
-    let characters = 0;
-    while (rows.length < Math.max(1, maxRows)) {
-      const entry = this.#entries[this.#next];
-      if (entry === undefined) {
-        const batch = await this.#read();
-        if (batch === null) break;
-        [this.#entries, this.#next] = [batch, 0];
-        continue;
-      }
-      characters += charactersOf(entry);
-      if (rows.length > 0 && characters > maxCharacters) break;
-      this.#next++;
-      if (!("reason" in entry)) rows.push(entry);
-      else if (this.unusable.count++ < MAX_EXAMPLES) this.unusable.examples.push(entry);
-    }
-    if (rows.length === 0 && this.#failure) throw this.#failure.error;
-    return rows;
-  }
-
-  /** The next batch; null at the end of the data or at a failure. */
-  async #read(): Promise<Entry[] | null> {
-    try {
-      this.#signal?.throwIfAborted();
-      return (await this.#source.next()).value ?? null;
-    } catch (error) {
-      this.#failure ??= { error };
-      return null;
-    }
-  }
-}
-
 export function sourceOf({ type, path, subset, split, visionarena }: Plan["data"]): DatasetSource {
   if (type === "visionarena") {
     const { hf_dataset_name, hf_split, hf_data_files } = visionarena!;
@@ -256,10 +130,7 @@ export async function openDataset(
   view?: RecordView,
 ): Promise<Dataset> {
   const { type, visionarena } = plan.data;
-  const { name, files } = await datasetFiles(
-    sourceOf(plan.data),
-    { token: plan.tokenizer.token, ...options },
-  );
+  const { name, files } = await datasetFiles(sourceOf(plan.data), withPlanToken(options, plan));
   const mapper = new RowMapper(plan, name);
   const entries = readEntries(files, mapper, recordOptionsOf(plan.data, mapper, onEncoding), view);
   const wanted = type === "visionarena" ? firstRows(entries, visionarena!.num_rows) : entries;

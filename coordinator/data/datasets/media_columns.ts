@@ -11,6 +11,7 @@ import { BadRecord, isBlank, rememberedLooseName, shown } from "../records/sourc
 import type { Columns } from "./columns.ts";
 
 export const MEDIA_USE = "media in the user's first turn";
+export const MEDIA_URL = /^(data:|https?:\/\/|file:\/\/)/i;
 const USUAL_NAME = /^(image|audio|video)s?\d*$/;
 const KIND = /image|audio|video/;
 
@@ -22,7 +23,7 @@ function urlOf(value: unknown): string | null {
   if (held instanceof Uint8Array) {
     return UNTYPED + Buffer.from(held.buffer, held.byteOffset, held.length).toString("base64");
   }
-  return typeof held === "string" && /^(data:|https?:\/\/|file:\/\/)/i.test(held) ? held : null;
+  return typeof held === "string" && MEDIA_URL.test(held) ? held : null;
 }
 
 function valuesIn(cell: unknown): unknown[] {

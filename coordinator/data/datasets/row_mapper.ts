@@ -37,11 +37,18 @@ import {
   unwrap,
   usualPrompt,
 } from "./layouts.ts";
-import { attach, type Item, MEDIA_USE, namedItems, usualItems } from "./media_columns.ts";
+import {
+  attach,
+  type Item,
+  MEDIA_URL,
+  MEDIA_USE,
+  namedItems,
+  usualItems,
+} from "./media_columns.ts";
 import { REMEDY, RowNotes } from "./row_notes.ts";
-import { checkCarried, optionsOf, withoutReplacedSystem } from "./row_options.ts";
+import { checkCarried, optionsOf, toolUseWith, withoutReplacedSystem } from "./row_options.ts";
 
-export type MappingPlan = Pick<Plan, "api" | "data" | "server">;
+type MappingPlan = Pick<Plan, "api" | "data" | "server">;
 
 /** Records are scraped conversations, as in ShareGPT, rather than the user's own requests. */
 const SCRAPED_TYPES = ["shareGPT", "billsum_conversations", "infinity_instruct"];
@@ -184,9 +191,7 @@ export class RowMapper {
     const options = optionsOf(columns, this.#plan, tools);
     if (!generates(api)) return { ...row, answer: undefined };
     if (options) row.options = options;
-    if (options?.tools && this.toolUse !== "auto") {
-      this.toolUse = (options.tool_choice ?? "auto") === "auto" ? "auto" : "chosen";
-    }
+    this.toolUse = toolUseWith(this.toolUse, options);
     const usual = columns.find(ANSWER_NAMES);
     if (!isBlank(answer)) row.answer = textOf(answer, "the answer");
     // A column that merely has a usual name may hold anything.
@@ -290,7 +295,7 @@ export class RowMapper {
     const { type } = this.#plan.api;
     const otherwise = isInColumns ? ", or data.columns.media to false for the text alone" : "";
     for (const { kind, url } of media) {
-      if (!/^(data:|https?:\/\/|file:\/\/)/i.test(url)) {
+      if (!MEDIA_URL.test(url)) {
         const place = url === "" ? "has no data" : `is at ${shown(url)}`;
         throw new BadRecord(`a message's ${kind} ${place}; give it a data: or http URL`);
       }

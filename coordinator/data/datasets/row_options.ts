@@ -10,6 +10,7 @@ import {
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { type ApiType, takesMessages } from "../../../shared/plan/values/apis.ts";
 import { isMap } from "../../../shared/collections.ts";
+import type { ToolUse } from "../../../shared/protocol/preparation.ts";
 import { BadRecord, isBlank, looseName, shown } from "../records/source_record.ts";
 import type { Columns } from "./columns.ts";
 import { type LeaveOut, REMEDY } from "./row_notes.ts";
@@ -97,6 +98,15 @@ export function optionsOf(
     delete fields!.tools;
   }
   return fields && readOptions(fields);
+}
+
+/** How the calls so far use tools, with one more call. It is `auto` once any leaves the model to choose. */
+export function toolUseWith(
+  soFar: ToolUse | undefined,
+  { tools, tool_choice }: { tools?: unknown; tool_choice?: unknown } = {},
+): ToolUse | undefined {
+  if (!tools || soFar === "auto") return soFar;
+  return (tool_choice ?? "auto") === "auto" ? "auto" : "chosen";
 }
 
 /** Messages has one field for a system prompt, so the plan's takes the place of the row's. */

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { Environment } from "../../../shared/environment.ts";
 import { InputError } from "../../../shared/errors.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
 import { readText, statOrNull } from "../../io/text_file.ts";
 
 interface DownloadProgress {
@@ -16,6 +17,11 @@ export interface HubOptions {
   token?: string | null;
   signal?: AbortSignal;
   onProgress?: (progress: DownloadProgress) => void;
+}
+
+/** The options with the plan's `tokenizer.token`, which is for its datasets too. */
+export function withPlanToken(options: HubOptions, plan: Pick<Plan, "tokenizer">): HubOptions {
+  return { token: plan.tokenizer.token, ...options };
 }
 
 function firstSet({ env }: HubOptions, ...names: string[]): string | undefined {

@@ -5,7 +5,7 @@ import {
   pixelsOf,
 } from "../../../shared/content/media.ts";
 
-export interface Identified {
+interface Identified {
   readonly mime: string;
   readonly facts: MediaFacts;
 }

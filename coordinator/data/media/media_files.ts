@@ -6,6 +6,7 @@ import { InputError, messageOf } from "../../../shared/errors.ts";
 import type { MediaSource } from "../../../shared/plan/media_rules.ts";
 import { clip, counted, printable } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
+import { inOrder } from "../../io/folder.ts";
 import { excessOf, FORMATS, identify } from "./identify.ts";
 
 /** What systems leave in folders unasked. */
@@ -41,8 +42,8 @@ async function entriesOf(source: MediaSource, path: string): Promise<Entry[]> {
     const limit = counted(MEDIA_LIMITS.files, "file");
     throw refusal(source, `${path} holds more than ${limit}. Name a folder with fewer.`);
   }
-  names.sort().sort(new Intl.Collator("en", { numeric: true }).compare);
-  return await Promise.all(names.map((name) => entryAt(join(path, name))));
+  // The plain sort decides between names such as 1.png and 01.png, which are otherwise equal.
+  return await Promise.all(inOrder(names.sort()).map((name) => entryAt(join(path, name))));
 }
 
 function checkSizes(source: MediaSource, entries: readonly Entry[]): void {

@@ -27,7 +27,7 @@ const VALUE_BYTES = 16;
 const HEADER_BYTES = [2 ** 10, 2 ** 16, 2 ** 25];
 
 /** Rows of one column, in the form that the library assembles. */
-export interface ColumnRows {
+interface ColumnRows {
   skipped: 0;
   data: [unknown[]];
   definitionLevels: Uint8Array;

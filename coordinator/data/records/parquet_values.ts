@@ -63,7 +63,7 @@ function plain(value: unknown): unknown {
 }
 
 /** How one column's values are read. */
-export interface ValueReading {
+interface ValueReading {
   /** What the library is told that the column is. */
   readonly element: SchemaElement;
   /** Finishes a value, once its row is wanted. */

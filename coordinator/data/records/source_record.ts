@@ -24,6 +24,17 @@ export type Records = AsyncGenerator<SourceRecord[]>;
 /** A fault confined to one record. The message reads on from the record's position. */
 export class BadRecord extends Error {}
 
+/** The file and the record's line or row, for messages. */
+export function placeOf(file: string, { line, unit, number = 1 }: SourceRecord): string {
+  if (unit) return `${file}, row ${line}`;
+  return `${file}:${line}${number > 1 ? `, record ${number}` : ""}`;
+}
+
+/** The problem after the record's number, if it has one: a JSON array may be all on one line. */
+export function numbered({ number }: SourceRecord, problem: string): string {
+  return number === undefined ? problem : `record ${number}: ${problem}`;
+}
+
 export function rowTooLong(path: string, line: number): InputError {
   return fileError(
     path,

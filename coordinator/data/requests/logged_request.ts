@@ -4,11 +4,11 @@ import { membersOf, objectOf } from "../../../shared/content/json_members.ts";
 import type { Fields } from "../../../shared/content/request.ts";
 import type { ApiType } from "../../../shared/plan/values/apis.ts";
 import { BadRecord, isBlank, looseName, type SourceRecord } from "../records/source_record.ts";
+import { TIME_NAMES } from "../traces/layouts.ts";
 import { apiOf, hasPrompt } from "./api_of.ts";
 
 /** As `looseName` spells them. A bare body has only the first of each kind beside its own fields. */
 export const BODY_NAMES = ["body", "request", "payload", "requestbody"];
-const TIME_NAMES = ["timestamp", "@timestamp", "time", "ts", "starttime"];
 const URL_NAMES = ["url", "path", "uri", "requesturi", "endpoint"];
 /** An access log has it under `request`: "POST /v1/messages HTTP/1.1". */
 const REQUEST_LINE = /^[A-Z]+ \S+( HTTP\/[\d.]+)?$/;

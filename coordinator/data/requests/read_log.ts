@@ -6,9 +6,14 @@ import { TIME_UNITS } from "../../../shared/plan/data_section.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError, rememberFile, statOrNull } from "../../io/text_file.ts";
+import { fileError, isPipe, rememberFile } from "../../io/text_file.ts";
 import type { TraceReading } from "../../results/trace_reading.ts";
-import { type Dataset, unusableRow } from "../datasets/dataset.ts";
+import {
+  countUnusable,
+  OPENING_RECORDS,
+  unusableRow,
+  type UnusableRows,
+} from "../datasets/unusable_rows.ts";
 import { BadRecord, isBlank, type SourceRecord } from "../records/source_record.ts";
 import { NumberColumn } from "../traces/number_column.ts";
 import { TimestampColumn } from "../traces/timestamp_column.ts";
@@ -18,9 +23,6 @@ import { LogCensus } from "./log_census.ts";
 import { type LogContents, logRecords } from "./log_rows.ts";
 import { loggedRequest } from "./logged_request.ts";
 
-const MAX_EXAMPLES = 5;
-/** A file with no request among this many records is no log. */
-const OPENING_RECORDS = 10_000;
 const NO_TIMESTAMP = "it has no timestamp";
 
 export interface ReadLog {
@@ -37,7 +39,7 @@ class LogBuilder {
   readonly #path: string;
   readonly #census: LogCensus;
   readonly #times: TimestampColumn | null;
-  readonly #unusable: Dataset["unusable"] = { count: 0, examples: [] };
+  readonly #unusable: UnusableRows = { count: 0, examples: [] };
   readonly #skipped = new NumberColumn(Uint32Array);
   #lacksTimes = false;
 
@@ -105,9 +107,7 @@ class LogBuilder {
 
   #noteUnusable(record: SourceRecord, problem: string): void {
     this.#lacksTimes ||= problem === NO_TIMESTAMP;
-    if (this.#unusable.count++ < MAX_EXAMPLES) {
-      this.#unusable.examples.push(unusableRow(record, "", problem));
-    }
+    countUnusable(this.#unusable, unusableRow(record, problem));
     if (this.#unusable.count === OPENING_RECORDS) this.#requireAny();
   }
 
@@ -145,8 +145,7 @@ export async function readLog(
   isTimed: boolean,
   { signal, onEncoding, onProgress }: TraceOptions = {},
 ): Promise<ReadLog> {
-  const entry = await statOrNull(plan.data.path!);
-  if (entry && !entry.isFile && !entry.isDirectory) {
+  if (await isPipe(plan.data.path!)) {
     throw fileError(
       plan.data.path!,
       null,

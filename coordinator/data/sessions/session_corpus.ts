@@ -39,3 +39,16 @@ export interface CorpusOptions {
 
 /** Null if the plan's data is not of its kind. */
 export type CorpusOpener = (plan: Plan, options: CorpusOptions) => Promise<SessionCorpus | null>;
+
+/** Has `fill` add the sessions. If it throws or returns null, the corpus's file is closed. */
+export async function filled<Corpus extends SessionCorpus, Result extends Corpus | null>(
+  corpus: Corpus,
+  fill: (corpus: Corpus) => Promise<Result>,
+): Promise<Result> {
+  let result: Result | undefined;
+  try {
+    return result = await fill(corpus);
+  } finally {
+    if (!result) await corpus.close();
+  }
+}

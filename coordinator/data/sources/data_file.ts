@@ -16,6 +16,10 @@ export interface DataFile {
   fetch(): Promise<string>;
 }
 
+export function localFile(path: string, name: string = path): DataFile {
+  return { name, fetch: () => Promise.resolve(path) };
+}
+
 export interface DatasetFiles {
   /** The path, with the subset and split that were chosen. */
   readonly name: string;

@@ -3,7 +3,13 @@ import { fileError, statOrNull } from "../../io/text_file.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { readRecords, type RecordOptions } from "../records/records.ts";
 import type { SourceRecord } from "../records/source_record.ts";
-import { type DataFile, type DatasetFiles, type DatasetSource, refuseChoice } from "./data_file.ts";
+import {
+  type DataFile,
+  type DatasetFiles,
+  type DatasetSource,
+  localFile,
+  refuseChoice,
+} from "./data_file.ts";
 import { folderFiles } from "./folder_files.ts";
 import { hubFiles } from "./hub_files.ts";
 
@@ -21,7 +27,7 @@ export async function datasetFiles(
     const hub = "For a dataset on the Hub, write hf://datasets/ORG/NAME.";
     throw fileError(path, null, `no such file or folder. ${hub}`);
   }
-  return { name: path, files: [{ name: basename(path), fetch: () => Promise.resolve(path) }] };
+  return { name: path, files: [localFile(path, basename(path))] };
 }
 
 /** The files' records in order. Each file is fetched when reading gets to it. */

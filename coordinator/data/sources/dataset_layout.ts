@@ -5,20 +5,27 @@ import picomatch from "picomatch";
 import { parse } from "yaml";
 import { z } from "zod";
 import { messageOf } from "../../../shared/errors.ts";
+import { inOrder } from "../../io/folder.ts";
 import { fileError, readText } from "../../io/text_file.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed, shown } from "../records/source_record.ts";
+
+type Part = "subset" | "split";
+
+const DATA_KEYS = { subset: "data.subset", split: "data.split" };
 
 /** Which part of a dataset is wanted. */
 export interface Choice {
   readonly subset?: string;
   readonly split?: string;
+  /** The plan's keys that set these, for messages. */
+  readonly keys?: Readonly<Record<Part, string>>;
 }
 
 /** Files by split. */
 type Splits = Map<string, string[]>;
 
-export interface Subset {
+interface Subset {
   readonly name: string;
   readonly isDefault: boolean;
   /** The README says where its files are. */
@@ -66,11 +73,6 @@ type Config = z.infer<typeof cardSchema>["configs"][number];
 
 export function isBesideData(file: string): boolean {
   return NOT_DATA.test(file);
-}
-
-/** With `part2` before `part10`. */
-export function inOrder(files: readonly string[]): string[] {
-  return files.toSorted(new Intl.Collator("en", { numeric: true }).compare);
 }
 
 /** The files that the patterns match, or that lie in a folder that one of them names. */
@@ -170,13 +172,20 @@ export function convertedSubsets(files: readonly string[]): Subset[] {
   }));
 }
 
-function pick(dataset: string, key: keyof Choice, names: string[], wanted?: string): string {
+function pick(
+  dataset: string,
+  choice: Choice,
+  part: Part,
+  names: string[],
+  usual?: string,
+): string {
+  const { [part]: wanted = usual, keys = DATA_KEYS } = choice;
   const name = wanted === undefined
     ? (names.length === 1 ? names[0] : undefined)
     : names.find((it) => it === wanted) ?? names.find((it) => sameLetters(it, wanted));
   if (name !== undefined) return name;
-  const problem = wanted === undefined ? `has several ${key}s` : `has no ${key} ${shown(wanted)}`;
-  throw fileError(dataset, null, `${problem}. Set data.${key} to one of ${listed(names, 200)}.`);
+  const problem = wanted === undefined ? `has several ${part}s` : `has no ${part} ${shown(wanted)}`;
+  throw fileError(dataset, null, `${problem}. Set ${keys[part]} to one of ${listed(names, 200)}.`);
 }
 
 function sameLetters(one: string, other: string): boolean {
@@ -187,16 +196,16 @@ function sameLetters(one: string, other: string): boolean {
 export function choose(
   dataset: string,
   subsets: readonly Subset[],
-  { subset, split }: Choice,
+  choice: Choice,
 ): { part: string; files: string[] } | null {
   const [first] = subsets;
   if (!first || (subsets.length === 1 && first.splits().size === 0)) return null;
   const usual = subsets.find(({ isDefault }) => isDefault)?.name;
-  const name = pick(dataset, "subset", subsets.map((it) => it.name), subset ?? usual);
+  const name = pick(dataset, choice, "subset", subsets.map((it) => it.name), usual);
   const splits = subsets.find((it) => it.name === name)!.splits();
   if (splits.size === 0) return null;
   const train = splits.has("train") ? "train" : undefined;
-  const chosen = pick(dataset, "split", [...splits.keys()], split ?? train);
+  const chosen = pick(dataset, choice, "split", [...splits.keys()], train);
   const files = splits.get(chosen)!;
   const part = `${subsets.length > 1 ? `subset ${name}, ` : ""}split ${chosen}`;
   return files.length > 0 ? { part, files } : null;

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { printable } from "../../../shared/text.ts";
-import { filesIn } from "../../io/folder.ts";
+import { filesIn, inOrder } from "../../io/folder.ts";
 import { isParquet } from "../../io/parquet_signature.ts";
 import { fileError, rememberFile } from "../../io/text_file.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed } from "../records/source_record.ts";
 import { type DataFile, type DatasetFiles, type DatasetSource, READABLE } from "./data_file.ts";
-import { choose, inOrder, isBesideData, matching, subsetsOf } from "./dataset_layout.ts";
+import { choose, isBesideData, matching, subsetsOf } from "./dataset_layout.ts";
 
 /** Hive names its shards without an ending. Spark's `_metadata` is Parquet too, but has no rows. */
 async function dataAmong(folder: string, names: readonly string[]): Promise<string[]> {

@@ -1,5 +1,6 @@
 import { InputError } from "../../../shared/errors.ts";
 import { printable } from "../../../shared/text.ts";
+import { inOrder } from "../../io/folder.ts";
 import { fileError } from "../../io/text_file.ts";
 import { type Repository, RepositoryCache } from "../hub/cache.ts";
 import { fetchSnapshot } from "../hub/hub.ts";
@@ -12,10 +13,11 @@ import {
   type DataFile,
   type DatasetFiles,
   type DatasetSource,
+  localFile,
   READABLE,
   refuseChoice,
 } from "./data_file.ts";
-import { choose, convertedSubsets, inOrder, matching, subsetsOf } from "./dataset_layout.ts";
+import { choose, convertedSubsets, matching, subsetsOf } from "./dataset_layout.ts";
 import { repositoryFiles } from "./folder_files.ts";
 
 /** The revisions of pull requests and conversions hold slashes. Any other spells them %2F. */
@@ -148,7 +150,7 @@ export async function hubFiles(source: DatasetSource, options: HubOptions): Prom
   refuseChoice(source);
   const isPattern = /[*?]|\/$/.test(inside);
   const local = isPattern ? null : await dataset.fetch(inside);
-  if (local) return { name: path, files: [{ name: inside, fetch: () => Promise.resolve(local) }] };
+  if (local) return { name: path, files: [localFile(local, inside)] };
   if (isPattern || formatOfName(inside) === undefined) return await dataset.matchingFiles([inside]);
   throw fileError(path, null, `${id} has no such file. Its Hub page lists them under "Files".`);
 }

@@ -41,7 +41,8 @@ export const LAYOUTS = {
 
 const LOG: Layout = { format: null, ...LENGTHS, unit: null, blockTokens: 512 };
 
-const TIME_NAMES = ["timestamp", "@timestamp", "time", "ts", "starttime"];
+/** As `looseName` spells them. */
+export const TIME_NAMES = ["timestamp", "@timestamp", "time", "ts", "starttime"];
 const TEXT_NAMES = ["textinput", "messages", "prompt", "text"];
 const BODY_NAMES = ["payload", "body", "request"];
 

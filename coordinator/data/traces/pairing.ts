@@ -3,7 +3,7 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { statOrNull } from "../../io/text_file.ts";
+import { isPipe } from "../../io/text_file.ts";
 import type { Dataset } from "../datasets/dataset.ts";
 import type { Places } from "./trace_builder.ts";
 
@@ -40,9 +40,7 @@ export async function pairsWithTrace(
   const picks = PUBLIC_CORPORA.includes(data.type) ||
     data.input_distribution !== undefined ||
     (data.output_distribution !== undefined && constantOf(data.output_distribution) === null);
-  const file = data.path === undefined ? null : await statOrNull(data.path);
-  // A pipe can be read only once.
-  if (file && !file.isFile && !file.isDirectory) return { isPaired: !picks, warnings: [] };
+  if (data.path !== undefined && await isPipe(data.path)) return { isPaired: !picks, warnings: [] };
   const count = await countRecords(await openAgain(), records);
   if (count >= records) return { isPaired: count === records || !picks, warnings: [] };
   const message = `The dataset has ${counted(count, "row")} and the trace ${

@@ -8,7 +8,7 @@ import { fixedAt } from "../../../shared/plan/values/distribution_schema.ts";
 import { LIMITS } from "../../../shared/plan/values/fields.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError, statOrNull } from "../../io/text_file.ts";
+import { fileError, isPipe } from "../../io/text_file.ts";
 import type { TraceReading } from "../../results/trace_reading.ts";
 import type { RecordView } from "../datasets/record_view.ts";
 import { datasetView } from "./layouts.ts";
@@ -29,6 +29,11 @@ export interface PlanTrace {
   readonly lacksOutputs: boolean;
   readonly readings: TraceReading[];
   readonly warnings: Warning[];
+}
+
+/** `data.trace`, if the plan's type of data takes its prompts from a trace. */
+export function promptTraceOf({ type, trace }: Plan["data"]): Plan["data"]["trace"] {
+  return ["mock", "random", "synthetic"].includes(type) ? trace : undefined;
 }
 
 export async function isSameFile(one: string, other: string | undefined): Promise<boolean> {
@@ -53,7 +58,7 @@ async function readBoth(
   const ignoresOutputs = !generates(plan.api);
   const read = (source: TraceFile, use: TraceUse): Promise<ReadTrace> =>
     readTrace(source, { ...use, ignoresOutputs }, options);
-  const lengths = ["mock", "random", "synthetic"].includes(data.type) ? data.trace : undefined;
+  const lengths = promptTraceOf(data);
   const both = load.trace && lengths && merged(load.trace, lengths);
   const isShared = load.trace !== undefined && readsDataset(plan) &&
     await isSameFile(load.trace.file, data.path);
@@ -123,7 +128,7 @@ function settled(plan: Plan, rows: ReadTrace | undefined): Plan {
 
 /** A file whose rows hold their prompts is read again as the dataset. */
 async function checkAsDataset(plan: Plan, file: string, isTimed: boolean): Promise<void> {
-  if ((await statOrNull(file))?.isFile === false) {
+  if (await isPipe(file)) {
     const problem = "is a pipe, and a trace that holds its prompts is read twice.";
     throw fileError(file, null, `${problem} Save it as a file, which may be gzipped.`);
   }

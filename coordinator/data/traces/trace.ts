@@ -9,7 +9,7 @@ import {
   streamText,
 } from "../../io/text_file.ts";
 import { readRecords } from "../records/records.ts";
-import { BadRecord, listed, shown, type SourceRecord } from "../records/source_record.ts";
+import { BadRecord, listed, numbered, shown, type SourceRecord } from "../records/source_record.ts";
 import { type Layout, layoutOf, LAYOUTS, TABLE } from "./layouts.ts";
 import { type ReadTrace, TraceBuilder, type TraceFile, type TraceUse } from "./trace_builder.ts";
 
@@ -90,8 +90,7 @@ export async function readTrace(
         add(record);
       } catch (error) {
         if (!(error instanceof BadRecord)) throw error;
-        const place = record.number === undefined ? "" : `record ${record.number}: `;
-        throw fileError(file, record.line, `${place}${error.message}.`);
+        throw fileError(file, record.line, numbered(record, `${error.message}.`));
       }
     }
     onProgress?.(rows);

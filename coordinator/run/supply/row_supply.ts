@@ -15,8 +15,8 @@ import { TOKENIZE_CALLS_AT_ONCE, unlessGone, withEach } from "../../fleet/callin
 import type { Member } from "../../fleet/member.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 import type { Place } from "../../resume/journal.ts";
-import { RowSpool } from "./row_spool.ts";
 import { filterWarnings, nothingToSend } from "./row_words.ts";
+import { SkippedRows } from "./skipped_rows.ts";
 
 const FEWEST_ROWS_A_CALL = 4;
 const MOST_ROWS_A_CALL = 500;
@@ -48,8 +48,7 @@ export class RowSupply {
   #taken = 0;
   #uncollected = 0;
   #ended = false;
-  /** The rows that a resumed run passed over. They come again if the dataset runs out. */
-  #passed: { readonly spool: RowSpool; count: number; next: number } | null = null;
+  #skipped: SkippedRows | null = null;
   readonly #knownMismatch: boolean;
 
   /** `knownMismatch`: calibration has shown that the server counts otherwise than the tokenizer. */
@@ -70,36 +69,28 @@ export class RowSupply {
     return { taken: this.#taken, counts: { ...this.#counts } };
   }
 
-  /** Goes on from where an earlier try had come. Rows that a warm-up left unused are from before. */
+  /** Skips the rows that the run took before it was cut, also those that a warm-up just left unused. */
   async goTo({ taken, counts }: RowPlace, members: readonly Member[]): Promise<void> {
     Object.assign(this.#counts, counts);
     if (this.#ended || taken === 0) return;
-    const passed = { spool: new RowSpool(taken + this.#taken), count: 0, next: 0 };
-    async function passOver(next: () => Promise<Row[] | null | undefined>): Promise<void> {
-      for (let rows; (rows = await next())?.length; passed.count += rows!.length) {
-        for (const row of rows!) passed.spool.append(row);
-      }
-    }
+    const skipped = new SkippedRows();
     for (const member of members) {
-      await passOver(() => unlessGone(member.call("return_rows", MOST_ROWS_A_CALL, this.#state)));
+      await skipped.addAll(() =>
+        unlessGone(member.call("return_rows", MOST_ROWS_A_CALL, this.#state))
+      );
     }
-    await passOver(async () =>
+    await skipped.addAll(async () =>
       this.#taken < taken ? await this.take(Math.min(MOST_ROWS_A_CALL, taken - this.#taken), 1) : []
     );
-    [this.#passed, this.#ended] = [passed, false];
+    [this.#skipped, this.#ended] = [skipped, false];
   }
 
   [Symbol.dispose](): void {
-    this.#passed?.spool[Symbol.dispose]();
+    this.#skipped?.[Symbol.dispose]();
   }
 
-  #takePassed(count: number, characters: number): Row[] {
-    const passed = this.#passed;
-    const rows: Row[] = [];
-    while (passed && passed.next < passed.count && rows.length < count && characters > 0) {
-      rows.push(passed.spool.read(passed.next++)!);
-      characters -= rowCharacters(rows.at(-1)!);
-    }
+  #takeSkipped(count: number, characters: number): Row[] {
+    const rows = this.#skipped?.take(count, characters) ?? [];
     if (rows.length === 0) return rows;
     const message = `${this.#dataset.name} ran out after the run was resumed, so rows that were ` +
       "dealt before are dealt again, and may hit the server's cache.";
@@ -110,7 +101,7 @@ export class RowSupply {
   /** The next rows: at most `count`, and no more text than suits a call to each of `agents`. */
   async take(count: number, agents: number): Promise<Row[]> {
     const rows = await this.#inTurn(() => this.#dataset.take(count, CHARACTERS_A_CALL * agents));
-    const again = rows.length === 0 ? this.#takePassed(count, CHARACTERS_A_CALL * agents) : [];
+    const again = rows.length === 0 ? this.#takeSkipped(count, CHARACTERS_A_CALL * agents) : [];
     if (again.length > 0) return again;
     this.#ended = rows.length === 0;
     this.#uncollected += sumOf(rows, rowCharacters);

@@ -1,7 +1,7 @@
 import type { Row } from "../../../shared/content/rows.ts";
 import type { PinnedRow } from "../../../shared/protocol/calls.ts";
 import type { Places } from "../../data/traces/trace_builder.ts";
-import { RowSpool } from "./row_spool.ts";
+import { Spool } from "../../io/spool.ts";
 import type { RowSupply } from "./row_supply.ts";
 
 /** The rows of a stage's indices 0, 1, 2 and so on. One call at a time. */
@@ -39,8 +39,8 @@ export async function rowsInOrder(
 ): Promise<RowsInOrder> {
   let recordAt = recordsOf(supply);
   if (ofIndex !== null && !isAscending(ofIndex)) {
-    const spool = resources.use(new RowSpool(records));
-    for (let place = 0; place < records; place++) spool.append(await recordAt(place));
+    const spool = resources.use(new Spool<Row | null>());
+    for (let place = 0; place < records; place++) spool.add(await recordAt(place));
     recordAt = (place) => Promise.resolve(spool.read(place));
   }
   let index = 0;

@@ -5,7 +5,7 @@ import { addToOutline, emptyOutline } from "../../../../shared/sessions/outline.
 import type { Session, SessionCall } from "../../../../shared/sessions/session.ts";
 import { clip, counted, printable } from "../../../../shared/text.ts";
 import type { Warning } from "../../../../shared/warning.ts";
-import { Spool } from "../../agent_traces/spool.ts";
+import { Spool } from "../../../io/spool.ts";
 import type { SessionCorpus } from "../session_corpus.ts";
 
 export interface BlockSession extends Session {
@@ -29,17 +29,6 @@ export class BlockCorpus implements SessionCorpus {
   constructor(plan: Plan, fewest = 0) {
     this.#plan = plan;
     this.#fewest = fewest;
-  }
-
-  /** Has `fill` add the sessions, and leaves no file open if it fails. */
-  async filledBy(fill: () => Promise<void>): Promise<this> {
-    try {
-      await fill();
-      return this;
-    } catch (error) {
-      this.close();
-      throw error;
-    }
   }
 
   get count(): number {

@@ -11,9 +11,10 @@ import { MOST_CALLS } from "../../../../shared/sessions/session.ts";
 import type { Warning } from "../../../../shared/warning.ts";
 import { fileError } from "../../../io/text_file.ts";
 import { NotedRows } from "../../traces/noted_rows.ts";
+import { promptTraceOf } from "../../traces/plan_trace.ts";
 import { readTrace } from "../../traces/trace.ts";
 import type { ReadTrace } from "../../traces/trace_builder.ts";
-import type { CorpusOpener } from "../session_corpus.ts";
+import { type CorpusOpener, filled } from "../session_corpus.ts";
 import { BlockCorpus, type BlockSession } from "./block_corpus.ts";
 import { BlockEncoder } from "./block_encoder.ts";
 import { PrefixIndex } from "./prefix_index.ts";
@@ -139,17 +140,15 @@ type Blocks = Omit<BlocksInput, "inputTokens" | "outputTokens">;
 
 /** Null too for a trace that has no sessions, or whose rows hold their own text. */
 export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, onProgress }) => {
-  const { type, trace: source } = plan.data;
-  if (!source || !["mock", "random", "synthetic"].includes(type) || !generates(plan.api)) {
-    return null;
-  }
+  const source = promptTraceOf(plan.data);
+  if (!source || !generates(plan.api)) return null;
   const turns = new TurnLinks(source.file);
   const use = { times: false, prompts: "rows", turns } as const;
   const read = await readTrace(source, use, { signal: hub.signal, onEncoding });
   if (!turns.hasSessions || read.reading.with_text > 0) return null;
   const sessions = new TraceSessions(plan, read, turns.finish(read.order ?? null));
   const corpus = new BlockCorpus(plan);
-  return await corpus.filledBy(async () => {
+  return await filled(corpus, async () => {
     for (const session of sessions.sessions()) {
       corpus.add(session);
       if (corpus.count % SESSIONS_AT_ONCE !== 0) continue;
@@ -162,8 +161,11 @@ export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, o
     // That one is of rows that are timed without their replies.
     const warnings = read.warnings.filter(({ code }) => code !== "trace_times_assumed");
     corpus.warnings.push(...warnings, ...sessions.warnings());
-    if (type !== "synthetic" || !plan.data.corpus_file_path) return;
-    const message = "data.corpus_file_path has no effect: sessions are built from blocks of words.";
-    corpus.warnings.push({ code: "key_ignored", message });
+    if (plan.data.type === "synthetic" && plan.data.corpus_file_path) {
+      const message =
+        "data.corpus_file_path has no effect: sessions are built from blocks of words.";
+      corpus.warnings.push({ code: "key_ignored", message });
+    }
+    return corpus;
   });
 };

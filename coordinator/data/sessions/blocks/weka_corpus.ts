@@ -6,8 +6,9 @@ import { orderCalls } from "../../../../shared/sessions/order_calls.ts";
 import { clip, counted, printable } from "../../../../shared/text.ts";
 import type { Warning } from "../../../../shared/warning.ts";
 import { TraceReader, type TraceRecord } from "../../agent_traces/trace_records.ts";
+import { withPlanToken } from "../../hub/settings.ts";
 import { listed } from "../../records/source_record.ts";
-import type { CorpusOpener } from "../session_corpus.ts";
+import { type CorpusOpener, filled } from "../session_corpus.ts";
 import { BlockCorpus, type BlockSession } from "./block_corpus.ts";
 import { BlockEncoder, type RecordedCall } from "./block_encoder.ts";
 import { PrefixIndex } from "./prefix_index.ts";
@@ -132,10 +133,10 @@ export const openWekaCorpus: CorpusOpener = async (plan, { hub, onProgress }) =>
   if (plan.data.type !== "weka_trace_replay" || !keys) return null;
   const most = keys.hf_dataset_path === undefined ? Infinity : keys.num_dataset_entries;
   const corpus = new BlockCorpus(plan, keys.duplicate_sessions_target);
-  const reader = new TraceReader(keys, hub);
+  const reader = new TraceReader(keys, withPlanToken(hub, plan));
   const sessions = new WekaSessions(keys);
   const { outline } = corpus;
-  return await corpus.filledBy(async () => {
+  return await filled(corpus, async () => {
     for await (const record of reader.records(HUB_FILE)) {
       const session = reader.keeps(record) &&
         reader.attempt(record.place, () => sessions.sessionOf(record, outline.sessions));
@@ -151,5 +152,6 @@ export const openWekaCorpus: CorpusOpener = async (plan, { hub, onProgress }) =>
       corpus.count > outline.sessions && `repeated to make ${corpus.count}`,
     ].filter(Boolean);
     corpus.source = `Weka traces in ${reader.name}${notes.length ? ` (${notes.join("; ")})` : ""}`;
+    return corpus;
   });
 };

@@ -182,3 +182,21 @@ Deno.test("a dataset on the Hub gives its first traces, and again offline", asyn
     }
   }
 });
+
+Deno.test("a private dataset is read with the plan's token, and a choice names the keys of traces", async () => {
+  const main = Object.fromEntries(
+    ["a", "b"].map((id) => [`data/${id}-00000-of-00001.jsonl`, jsonLines([agentTrace(id)])]),
+  );
+  await using hub = startHub({ "datasets/org/set": { revisions: { main }, access: "private" } });
+  await using home = await testFolder();
+  function read(part: object) {
+    const plan = sessionPlan({
+      weka_trace_replay: { hf_dataset_path: { path: "org/set", ...part } },
+    });
+    const tokenizer = { ...plan.tokenizer, token: hub.token };
+    return readCorpus({ ...plan, tokenizer }, { HF_ENDPOINT: hub.url, HF_HOME: home.path });
+  }
+  assert.deepEqual((await read({ split: "b" })).sessions.map(({ id }) => id), ["b"]);
+  await assert.rejects(read({}), /several splits\. Set hf_dataset_path\.split to one of "a", "b"/);
+  await assert.rejects(read({ name: "x" }), /no subset "x"\. Set hf_dataset_path\.name to/);
+});

@@ -29,7 +29,7 @@ export interface WekaAgent {
   readonly steps: readonly (WekaRequest | WekaAgent)[];
 }
 
-export interface WekaTrace {
+interface WekaTrace {
   readonly id: string | null;
   readonly blockTokens: number | null;
   readonly scope: "local" | "global";

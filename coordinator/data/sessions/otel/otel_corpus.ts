@@ -4,23 +4,26 @@ import { type Fields, mediaOf } from "../../../../shared/content/request.ts";
 import type { OtelKeys } from "../../../../shared/plan/agent_traces/otel_section.ts";
 import type { Plan } from "../../../../shared/plan/schema.ts";
 import { counted, printable } from "../../../../shared/text.ts";
+import { Spool } from "../../../io/spool.ts";
 import { fileError } from "../../../io/text_file.ts";
-import { Spool } from "../../agent_traces/spool.ts";
 import { TraceReader, type TraceRecord } from "../../agent_traces/trace_records.ts";
+import { withPlanToken } from "../../hub/settings.ts";
 import { describeMedia } from "../../media/row_media.ts";
 import { isBlank, shown } from "../../records/source_record.ts";
-import type { CorpusOpener, CorpusOptions } from "../session_corpus.ts";
+import { type CorpusOpener, type CorpusOptions, filled } from "../session_corpus.ts";
 import { InstantReader } from "../text/instants.ts";
-import { type SpooledCorpus, withCorpus } from "../text/spooled_corpus.ts";
+import { SpooledCorpus } from "../text/spooled_corpus.ts";
 import { flatSpans, isOtherSignal, isOtlp } from "./otlp.ts";
 import { addCalls, callsAmong } from "./trace_session.ts";
 
 const CONVERSATION = "gen_ai.conversation.id";
 
+type Located = Pick<TraceRecord, "line" | "place">;
+
 /** The spans of one file, which may come in any order and over many lines. They wait on disk. */
 class LooseSpans implements Disposable {
   readonly #spool = new Spool<Fields>();
-  readonly #traces = new Map<string, { place: string; spans: number[]; conversation?: string }>();
+  readonly #traces = new Map<string, { first: Located; spans: number[]; conversation?: string }>();
 
   constructor(readonly file: string) {}
 
@@ -28,9 +31,9 @@ class LooseSpans implements Disposable {
     this.#spool[Symbol.dispose]();
   }
 
-  add(span: Fields, place: string): void {
+  add(span: Fields, { line, place }: Located): void {
     const id = String(span.trace_id ?? Object(span.context).trace_id ?? "");
-    const trace = entryOf(this.#traces, id, () => ({ place, spans: [] }));
+    const trace = entryOf(this.#traces, id, () => ({ first: { line, place }, spans: [] }));
     const conversation = Object(span.attributes)[CONVERSATION];
     if (!isBlank(conversation)) trace.conversation ??= String(conversation);
     trace.spans.push(this.#spool.add(span));
@@ -41,8 +44,9 @@ class LooseSpans implements Disposable {
     const sessions = Map.groupBy(this.#traces, ([id, { conversation }]) => conversation ?? id);
     for (const [id, traces] of sessions) {
       const spans = traces.flatMap(([, trace]) => trace.spans).map((it) => this.#spool.read(it));
-      const place = `${traces[0]![1].place}, trace ${shown(id)}`;
-      yield { value: { trace_id: id, spans }, file: this.file, place };
+      const { first } = traces[0]![1];
+      const place = `${first.place}, trace ${shown(id)}`;
+      yield { value: { trace_id: id, spans }, file: this.file, line: first.line, place };
     }
   }
 }
@@ -62,7 +66,7 @@ async function* tracesOf(reader: TraceReader): AsyncGenerator<TraceRecord> {
       if (isOtlp(value) || isSpan) {
         loose ??= new LooseSpans(file);
         const spans = isSpan ? [value] : reader.attempt(place, () => flatSpans(value));
-        for (const span of spans ?? []) loose.add(span, place);
+        for (const span of spans ?? []) loose.add(span, record);
       } else if (!isOtherSignal(value)) yield record;
     }
     yield* loose?.traces() ?? [];
@@ -77,25 +81,22 @@ async function fill(
   keys: OtelKeys,
   { hub }: CorpusOptions,
 ): Promise<SpooledCorpus> {
-  const reader = new TraceReader(keys, { token: plan.tokenizer.token, ...hub });
+  const reader = new TraceReader(keys, withPlanToken(hub, plan));
   const instants = new InstantReader();
   const callless = { count: 0, first: "" };
   for await (const trace of tracesOf(reader)) {
     if (!reader.keeps(trace)) continue;
-    const { value, file, place } = trace;
+    const { value, file, line, place } = trace;
     const terms = { plan, keys, instants, leaveOut: corpus.leaveOutAt(place) };
     const calls = reader.attempt(place, () => callsAmong(value.spans, terms));
     if (calls?.length === 0 && callless.count++ === 0) callless.first = place;
     if (!calls?.length) continue;
     const builder = corpus.builder();
-    const line = Number(/^(?::|, row )(\d+)/.exec(place.slice(file.length))?.[1] ?? 1);
-    if (!reader.attempt(place, () => (addCalls(builder, calls, line, terms), true))) continue;
-    const media = mediaOf(builder.entries.map(({ message }) => message));
-    const failure = await describeMedia(media).then(() => null, (error: unknown) => ({ error }));
-    if (failure) {
-      reader.attempt(place, (): never => {
-        throw failure.error;
-      });
+    try {
+      addCalls(builder, calls, line, terms);
+      await describeMedia(mediaOf(builder.entries.map(({ message }) => message)));
+    } catch (error) {
+      reader.reject(place, error);
       continue;
     }
     const id = [value.session_id, value.trace_id].find((it) => !isBlank(it)) ?? basename(file);
@@ -122,5 +123,5 @@ async function fill(
 export const openOtelTraces: CorpusOpener = async (plan, options) => {
   const { type, otel_trace_replay: keys } = plan.data;
   if (type !== "otel_trace_replay") return null;
-  return await withCorpus(options, (corpus) => fill(corpus, plan, keys!, options));
+  return await filled(new SpooledCorpus(options), (corpus) => fill(corpus, plan, keys!, options));
 };

@@ -28,7 +28,7 @@ import {
 } from "./recorded_call.ts";
 import { ReplyIndex } from "./reply_index.ts";
 
-export interface TraceTerms {
+interface TraceTerms {
   readonly plan: Plan;
   readonly keys: OtelKeys;
   readonly instants: InstantReader;

@@ -9,11 +9,13 @@ import { constantOf } from "../../../../shared/plan/values/distribution.ts";
 import type { Warning } from "../../../../shared/warning.ts";
 import { fileError } from "../../../io/text_file.ts";
 import { recordOptionsOf, sourceOf } from "../../datasets/dataset.ts";
+import { withPlanToken } from "../../hub/settings.ts";
 import { describeMedia } from "../../media/row_media.ts";
 import { BadRecord, fieldOf, isBlank, looseName, shown } from "../../records/source_record.ts";
 import { datasetFiles, fileRecords } from "../../sources/dataset_files.ts";
-import type { CorpusOpener, CorpusOptions } from "../session_corpus.ts";
-import { type SpooledCorpus, withCorpus } from "../text/spooled_corpus.ts";
+import { promptTraceOf } from "../../traces/plan_trace.ts";
+import { type CorpusOpener, type CorpusOptions, filled } from "../session_corpus.ts";
+import { SpooledCorpus } from "../text/spooled_corpus.ts";
 import { LeftOut, located, OPENING_ROWS, RowGroups } from "./row_groups.ts";
 import { RowTimes } from "./row_times.ts";
 import { hasLinks, type Script, scriptOf, SESSION_NAMES, type SourceRow } from "./script.ts";
@@ -139,7 +141,7 @@ async function fill(
   { hub, onEncoding }: CorpusOptions,
 ): Promise<SpooledCorpus | null> {
   const source = sourceOf(plan.data);
-  const { name, files } = await datasetFiles(source, { token: plan.tokenizer.token, ...hub });
+  const { name, files } = await datasetFiles(source, withPlanToken(hub, plan));
   using sessions = new DatasetSessions(corpus, plan, name);
   const { leftOut, reader: { mapper }, times } = sessions;
   const options = recordOptionsOf(plan.data, mapper, onEncoding);
@@ -174,14 +176,14 @@ async function fill(
 
 /** Null too for data in which each row is one request. It also takes a trace whose rows hold text. */
 export const openDatasetSessions: CorpusOpener = async (given, options) => {
-  const { type, trace } = given.data;
+  const { type } = given.data;
   if (!generates(given.api) || type === "requests" || type === "visionarena") return null;
-  const isTrace = trace !== undefined && ["mock", "random", "synthetic"].includes(type);
-  const plan: Plan = isTrace
+  const trace = promptTraceOf(given.data);
+  const plan: Plan = trace
     ? { ...given, data: { ...given.data, type: "file", path: trace.file } }
     : given;
   if (!readsDataset(plan)) return null;
-  const corpus = await withCorpus(options, (corpus) => fill(corpus, plan, options));
-  if (corpus && isTrace) corpus.plan = plan;
+  const corpus = await filled(new SpooledCorpus(options), (corpus) => fill(corpus, plan, options));
+  if (corpus && trace) corpus.plan = plan;
   return corpus;
 };

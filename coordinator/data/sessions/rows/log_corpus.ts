@@ -5,7 +5,7 @@ import type { Plan } from "../../../../shared/plan/schema.ts";
 import type { RecordedInput } from "../../../../shared/sessions/messages_input.ts";
 import { MOST_CALLS, type SessionCall } from "../../../../shared/sessions/session.ts";
 import { counted } from "../../../../shared/text.ts";
-import { filesIn } from "../../../io/folder.ts";
+import { filesIn, inOrder } from "../../../io/folder.ts";
 import { fileError, statOrNull } from "../../../io/text_file.ts";
 import { formatOfName } from "../../records/records.ts";
 import { BadRecord } from "../../records/source_record.ts";
@@ -14,9 +14,8 @@ import { logRecords, recordedOf } from "../../requests/log_rows.ts";
 import { loggedRequest } from "../../requests/logged_request.ts";
 import { planFor } from "../../requests/plan_log.ts";
 import { withoutQuotation } from "../../requests/read_log.ts";
-import { inOrder } from "../../sources/dataset_layout.ts";
-import type { CorpusOpener, CorpusOptions } from "../session_corpus.ts";
-import { type SpooledCorpus, withCorpus } from "../text/spooled_corpus.ts";
+import { type CorpusOpener, type CorpusOptions, filled } from "../session_corpus.ts";
+import { SpooledCorpus } from "../text/spooled_corpus.ts";
 import { LeftOut, type Located, located, OPENING_ROWS, RowGroups } from "./row_groups.ts";
 import { RowTimes, type Timing } from "./row_times.ts";
 
@@ -112,7 +111,9 @@ async function fill(
 /** Null too for a log without session ids. */
 export const openLogSessions: CorpusOpener = async (plan, options) => {
   if (plan.data.type !== "requests") return null;
-  return await withCorpus(options, (corpus) => fill(corpus, plan, options)).catch((error) => {
-    throw withoutQuotation(error);
-  });
+  return await filled(new SpooledCorpus(options), (corpus) => fill(corpus, plan, options)).catch(
+    (error) => {
+      throw withoutQuotation(error);
+    },
+  );
 };

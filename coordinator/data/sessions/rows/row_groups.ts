@@ -3,8 +3,8 @@ import { entryOf } from "../../../../shared/collections.ts";
 import { InputError } from "../../../../shared/errors.ts";
 import { counted, printable } from "../../../../shared/text.ts";
 import type { Warning } from "../../../../shared/warning.ts";
-import { Spool } from "../../agent_traces/spool.ts";
-import type { SourceRecord } from "../../records/source_record.ts";
+import { Spool } from "../../../io/spool.ts";
+import { placeOf, type SourceRecord } from "../../records/source_record.ts";
 
 /** Data with no id and no second turn among this many rows is taken for single requests. */
 export const OPENING_ROWS = 10_000;
@@ -15,9 +15,8 @@ export interface Located {
   readonly place: string;
 }
 
-export function located(file: string, { line, unit, number }: SourceRecord): Located {
-  const record = number === undefined ? "" : `, record ${number}`;
-  return { line, place: unit ? `${file}, row ${line}` : `${file}:${line}${record}` };
+export function located(file: string, record: SourceRecord): Located {
+  return { line: record.line, place: placeOf(file, record) };
 }
 
 /** The rows wait on disk, and only their numbers in memory. */

@@ -26,7 +26,7 @@ export function inRow<Result>(place: string, read: () => Result): Result {
   }
 }
 
-export interface TreeTerms {
+interface TreeTerms {
   readonly reader: StepReader;
   readonly builder: SessionBuilder;
   readonly leaveOut: LeaveOut;

@@ -29,7 +29,7 @@ export interface History {
   readonly prefaces: Set<string>;
 }
 
-export interface CallDraft
+interface CallDraft
   extends Pick<MessagesInput, "line" | "fields" | "outputTokens" | "answer" | "forces"> {
   readonly prompt: History;
   readonly parents: readonly number[];

@@ -6,8 +6,9 @@ import { addToOutline, emptyOutline } from "../../../../shared/sessions/outline.
 import type { Session } from "../../../../shared/sessions/session.ts";
 import { clip, counted, printable } from "../../../../shared/text.ts";
 import type { Warning } from "../../../../shared/warning.ts";
-import { Spool } from "../../agent_traces/spool.ts";
+import { Spool } from "../../../io/spool.ts";
 import type { LeaveOut } from "../../datasets/row_notes.ts";
+import { toolUseWith } from "../../datasets/row_options.ts";
 import type { CorpusOptions, SessionCorpus } from "../session_corpus.ts";
 import { MarkTable } from "./prefix_marks.ts";
 import { SessionBuilder } from "./session_builder.ts";
@@ -72,8 +73,7 @@ export class SpooledCorpus implements SessionCorpus {
     for (const { input } of session.calls) {
       if (input.kind !== "messages" || session.common?.kind !== "messages") continue;
       const { tools, tool_choice = input.forces } = session.common.options[input.options!] ?? {};
-      if (!tools || this.toolUse === "auto") continue;
-      this.toolUse = (tool_choice ?? "auto") === "auto" ? "auto" : "chosen";
+      this.toolUse = toolUseWith(this.toolUse, { tools, tool_choice });
     }
     this.options.onProgress(this.count);
   }
@@ -106,19 +106,5 @@ export class SpooledCorpus implements SessionCorpus {
     if (copy === 0 || session.common?.kind !== "messages") return session;
     const common = { ...session.common, isCopy: true };
     return { ...session, id: `${session.id}_dup${copy}`, common };
-  }
-}
-
-/** Runs `fill`, and gives the corpus's disk back unless `fill` returns it. */
-export async function withCorpus<Result extends SessionCorpus | null>(
-  options: CorpusOptions,
-  fill: (corpus: SpooledCorpus) => Promise<Result>,
-): Promise<Result> {
-  const corpus = new SpooledCorpus(options);
-  let result: Result | undefined;
-  try {
-    return result = await fill(corpus);
-  } finally {
-    if (!result) corpus.close();
   }
 }
