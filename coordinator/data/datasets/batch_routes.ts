@@ -14,7 +14,7 @@ import { BadRecord, fieldOf, looseName } from "../records/source_record.ts";
 import { datasetFiles, fileRecords } from "../sources/dataset_files.ts";
 import type { LeaveOut } from "./row_notes.ts";
 
-/** Their bodies have an `input` or a `prompt` too. */
+/** Routes that no API type sends, whose bodies would otherwise pass for prompts. */
 const FOREIGN_ROUTE = /\/(moderations|score|classify|pooling|videos|(images|audio)\/[a-z]+)$/;
 
 function pathOf(record: unknown): string {
@@ -24,7 +24,7 @@ function pathOf(record: unknown): string {
   return url.split("?", 1)[0]!.trim().replace(/\/$/, "").toLowerCase();
 }
 
-/** One API that generates can stand in for another. Any other request is only itself. */
+/** Refuses a line for another API, unless both APIs generate text and so can replace each other. */
 export function checkRoute(record: unknown, api: Plan["api"], leaveOut: LeaveOut): void {
   const path = pathOf(record);
   if (path === "") return;
@@ -33,7 +33,7 @@ export function checkRoute(record: unknown, api: Plan["api"], leaveOut: LeaveOut
   const type = apiOfPath(path);
   if (type === undefined || type === api.type) return;
   if (generates({ type }) && generates(api)) {
-    // It is the default, so the user may not have chosen it.
+    // Completion is the default, so the user may not have meant to change the route.
     if (api.type === "completion") {
       leaveOut(`requests to ${API_TRAITS[type].route} as such`, `set api.type to ${type}`);
     }
@@ -66,7 +66,7 @@ export async function apiOfBatch({ data }: Plan): Promise<ApiType | undefined> {
       if (records.length > 0) break;
     }
   } catch (error) {
-    // Opening the dataset tells of its faults.
+    // The file's faults are reported later, when the dataset is opened.
     if (!(error instanceof InputError)) throw error;
   }
   return undefined;

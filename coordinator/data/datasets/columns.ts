@@ -35,7 +35,9 @@ const MEDIA = /^(image|audio|video)s?(url|path|\d+)?$/;
 const ONE_WORD = /^[\x21-\x7e]{0,64}$/;
 const SENTENCE = /^\s*(\S+\s+){4}\S/;
 
-/** Each reads the whole prompt, and a row may have any number of columns. */
+/**
+ * Each search for a column's text in the prompt reads all of it, and a row may have many columns.
+ */
 const MOST_SEARCHES = 20;
 
 function isEmpty(value: unknown): boolean {
@@ -51,7 +53,7 @@ function remedyFor(key: string, value: unknown): string | null {
   if (MEDIA.test(name)) return "name it in data.columns.media, with bytes or URLs in it";
   if (/^((prompt|input)?token|input)ids$/.test(name)) return "name it in data.columns.prompt";
   if (LABEL.test(name) || LABEL_ENDING.test(key)) return null;
-  // It names where a row came from, or holds the text to translate or summarise.
+  // A short `source` names where a row came from. A sentence is text to translate or summarise.
   if (name === "source" && !(typeof value === "string" && SENTENCE.test(value))) return null;
   const holdsText = typeof value === "string" ? !ONE_WORD.test(value) : typeof value === "object" &&
     !(value instanceof Date) && !(Array.isArray(value) && typeof value[0] === "number");

@@ -24,11 +24,13 @@ export interface Dataset {
   readonly name: string;
   /** Among the records that `take` has passed so far. */
   readonly unusable: UnusableRows;
-  /** Of the whole file, where it was looked through beforehand and `take` passes over none. */
+  /**
+   * The count for the whole file, if it was checked beforehand. `take` then meets no unusable rows.
+   */
   readonly unusableInAll?: UnusableRows;
   /** Each row that was read on opening holds an answer or an output length. */
   readonly hasOutputs?: boolean;
-  /** The same, of a query for a rerank. */
+  /** Each row that was read on opening holds a query for a rerank. */
   readonly hasQueries?: boolean;
   /** What has been made of the columns so far. */
   reading?(): DatasetReading;

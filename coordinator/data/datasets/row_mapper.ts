@@ -59,7 +59,7 @@ const SYSTEM_NAMES = looseNames("system system_prompt");
 
 type NamedColumns = NonNullable<Plan["data"]["columns"]>;
 
-/** Without those that the API has no use for. Their scopes warn of them. */
+/** The plan's columns, less those that the API cannot use. The plan's scopes warn of these. */
 function namedColumns({ api, data }: MappingPlan): NamedColumns {
   const { answer, output_tokens, tools, query, session: _, ...common } = data.columns ?? {};
   if (generates(api)) return { ...common, answer, output_tokens, tools };

@@ -51,7 +51,7 @@ export function obstacleTo(
   { api, server }: Pick<Plan, "api" | "server">,
 ): string | null {
   if (!takesMessages(api)) return REMEDY.chat;
-  // In Messages it is a part of the choice.
+  // In Messages, `parallel_tool_calls` is sent inside `tool_choice`.
   const sentAs = option === "parallel_tool_calls" && api.type === "anthropic_messages"
     ? "tool_choice"
     : option;

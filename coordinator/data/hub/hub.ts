@@ -10,7 +10,9 @@ import { cacheRoot, type HubOptions, isOffline } from "./settings.ts";
 const BACKOFF = { retries: 3, minTimeout: 500 };
 /** The most that `Retry-After` is waited for, in all. */
 const LONGEST_WAIT_MS = 60_000;
-/** Silence is asked again only this early, so that a network that drops packets costs one wait. */
+/**
+ * A timeout is retried only within this time, so that a network that drops packets costs one wait.
+ */
 const SILENCE_BUDGET_MS = 9000;
 
 /** Files of one commit, on the local disk. */

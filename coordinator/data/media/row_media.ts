@@ -10,10 +10,13 @@ import { samplesFor } from "./samples.ts";
 /** Opens the URL of a column's bytes, whose format `describeMedia` fills in. */
 export const UNTYPED = "data:;base64,";
 
-/** A turn, a result in it, and a part of that. */
+/** Media may lie this deep: in a part, of a tool's result, in a turn. */
 const RESULT_DEPTH = 3;
 
-/** Notes each item's facts in it. One that states its own format is sent, even if it cannot be read here. */
+/**
+ * Sets each item's `facts`. An item whose URL states its format is sent even if it cannot be read
+ * here.
+ */
 export async function describeMedia(items: readonly Media[]): Promise<void> {
   for (const item of items) {
     const { kind, url } = item;

@@ -4,7 +4,9 @@ import { Buffer } from "node:buffer";
 import { amountOf, type Asset, MEDIA_LIMITS, sizeName } from "../../../shared/content/media.ts";
 import { blankPng, wavTemplate } from "./templates.ts";
 
-/** Of one kind; the others are estimated. A video has no stand-in. */
+/**
+ * How many sizes are measured; the rest are estimated. Videos are few, as they are sent themselves.
+ */
 const MOST_SIZES = { image: 32, audio: 32, video: 4 } as const;
 /** A longer clip is far larger as WAV than in the format that it came in. */
 const MOST_STAND_IN_SECONDS = MEDIA_LIMITS.seconds / 6;
@@ -27,7 +29,10 @@ async function standIn(asset: Asset): Promise<Asset> {
   return { ...asset, mime, base64: Buffer.from(bytes).toString("base64") };
 }
 
-/** What to try on a server for these items. The last of each format goes itself, as it may be refused. */
+/**
+ * What to try on a server for these items. One real item of each format is among them, since a
+ * server may refuse the format.
+ */
 export async function samplesFor(assets: readonly Asset[], signal?: AbortSignal): Promise<Asset[]> {
   const samples = [...new Map(assets.map((it) => [it.mime, it])).values()];
   const covered = new Set(samples.map(({ facts }) => sizeName(facts)));

@@ -62,7 +62,7 @@ export class ParquetColumn {
   #entries = 0;
   #entry = 0;
   #value = 0;
-  /** Of the rows that have been passed and not yet taken. */
+  /** The values and levels of the rows that `passRow` has read since the last `take`. */
   #values: unknown[] = [];
   #definitions: number[] = [];
   #repetitions: number[] = [];

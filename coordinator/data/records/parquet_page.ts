@@ -49,7 +49,10 @@ function olderLz4(packed: Uint8Array, length: number): Uint8Array {
   }
 }
 
-/** The runtime's own are faster, check their checksums, and stop at the length that was promised. */
+/**
+ * The runtime's codecs are faster than the library's, verify checksums, and stop at the stated
+ * length.
+ */
 export const CODECS: Compressors = {
   ...compressors,
   GZIP: native(zlib.gunzipSync),

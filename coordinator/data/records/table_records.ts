@@ -175,7 +175,8 @@ export async function* tableRecords(
   async function* feed(piece: string | null): Records {
     unfinished += piece?.length ?? 0;
     const error = await new Promise((done) => piece ? parser.write(piece, done) : parser.end(done));
-    // The parser keeps a piece's last row back, and a short table's numbers are judged by all.
+    // The first batch waits for the row that the parser holds back, so that all rows of a short
+    // table decide how its numbers are read.
     if (feeds++ === 0 && piece && !error) return;
     numbers.respell(batch);
     yield batch;

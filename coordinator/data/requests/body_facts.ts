@@ -5,7 +5,7 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { type ApiType, generates } from "../../../shared/plan/values/apis.ts";
 import { LIMITS } from "../../../shared/plan/values/fields.ts";
 
-/** Of two in one body, servers take the first. */
+/** Names of the output limit. If a body has several, servers obey the earliest in this list. */
 const LIMIT_NAMES = ["n_predict", "max_completion_tokens", "max_output_tokens", "max_tokens"];
 const PROMPT_NAMES = "system instructions tools messages prompt input query documents".split(" ");
 /** Media and ids, whose length says nothing of their tokens. */

@@ -12,7 +12,7 @@ import type { LoggedRequest } from "./logged_request.ts";
 const MOST_ROUTES = 1000;
 const MOST_NAMES = 21;
 const LONGEST_MODEL = 200;
-/** They name what the recorded server had stored. */
+/** Fields that refer to state which only the recorded server has. */
 const STORED_STATE = ["previous_response_id", "conversation"];
 
 function addNames(names: Set<string>, more: readonly string[]): void {

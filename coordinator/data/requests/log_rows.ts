@@ -22,7 +22,7 @@ export interface LogContents {
   readonly plan: Plan;
   /** The usable rows. Any that the log has gained since are not sent. */
   readonly requests: number;
-  /** The places of the others among its records, ascending. */
+  /** The numbers of the unusable records, ascending. */
   readonly skipped: Uint32Array;
   readonly unusable: Dataset["unusable"];
   /** Throws if the file is no longer the one that was looked through. */

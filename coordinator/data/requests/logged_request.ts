@@ -7,7 +7,9 @@ import { BadRecord, isBlank, looseName, type SourceRecord } from "../records/sou
 import { TIME_NAMES } from "../traces/layouts.ts";
 import { apiOf, hasPrompt } from "./api_of.ts";
 
-/** As `looseName` spells them. A bare body has only the first of each kind beside its own fields. */
+/**
+ * As `looseName` spells them. In a body without a wrapper, only the first name of each list counts.
+ */
 export const BODY_NAMES = ["body", "request", "payload", "requestbody"];
 const URL_NAMES = ["url", "path", "uri", "requesturi", "endpoint"];
 /** An access log has it under `request`: "POST /v1/messages HTTP/1.1". */

@@ -9,7 +9,10 @@ import { isSameFile } from "../traces/plan_trace.ts";
 import type { TraceOptions } from "../traces/trace.ts";
 import { type ReadLog, readLog } from "./read_log.ts";
 
-/** The plan with the API of the log's first route. Only now can that be held against its other keys. */
+/**
+ * The plan with the API of the log's first route, checked again for keys that conflict with that
+ * API.
+ */
 export function planFor(given: Plan, routes: readonly LogRoute[]): Plan {
   const pooled = routes.find(({ api }) => !generates({ type: api }));
   const type = (given.load.type === "batch" && pooled || routes[0]!).api;

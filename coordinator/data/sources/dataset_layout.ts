@@ -92,7 +92,7 @@ function isData(file: string): boolean {
 
 /** A repository may hold its rows in two formats, or notes as text. The commonest is the data. */
 function ofMainFormat(files: readonly string[]): string[] {
-  // The table of a folder of images or sounds is nothing without them.
+  // A `metadata` table only describes the images or sounds beside it, so it is not the data.
   const data = files.filter((file) => isData(file) && !/(^|\/)metadata\.\w+$/.test(file));
   const formats = Map.groupBy(inOrder(data), formatOfName);
   const main = (["parquet", "jsonl", "json", "csv", "text"] as const)

@@ -70,7 +70,10 @@ class HubDataset {
     return await repositoryFiles({ ...this.source, path: folder }, name);
   }
 
-  /** Gives back a refusal that another way to the files may get around. */
+  /**
+   * Returns the error, instead of throwing it, if the Parquet copy or the cache may still have the
+   * files.
+   */
   async #listing(revision: string): Promise<FoundListing | InputError> {
     try {
       return await listFiles({ ...this.repository, revision }, this.options);

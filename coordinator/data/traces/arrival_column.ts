@@ -5,7 +5,10 @@ import { NotedRows } from "./noted_rows.ts";
 import { NumberColumn } from "./number_column.ts";
 import { type Offsets, TimestampColumn, type Units } from "./timestamp_column.ts";
 
-/** Only the latest of them are remembered, since a Map holds no more than 16 million. */
+/**
+ * Past this many sessions the earlier ones are forgotten, since a Map holds no more than 16
+ * million.
+ */
 const MAX_SESSIONS = 5_000_000;
 const NO_ROW = -1;
 

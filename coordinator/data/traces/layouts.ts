@@ -68,7 +68,10 @@ export const TABLE: TableShape = {
 };
 
 type Role = "time" | "delay" | "session" | "input" | "output" | "blocks" | "images";
-/** What makes sessions of rows. Unlike `session`, which times delays, every layout may have these. */
+/**
+ * Columns that link rows into sessions, in any layout. `session` only says which row a `delay`
+ * follows.
+ */
 type Link = "turnOf" | "chat" | "parent" | "elapsed";
 
 /** The keys under which a row has each of its parts, as the file spells them. */

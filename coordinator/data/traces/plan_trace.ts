@@ -42,7 +42,9 @@ export async function isSameFile(one: string, other: string | undefined): Promis
   return await real(one) === await real(other);
 }
 
-/** What one key says of a file holds for the other too. Null if they name two, or disagree. */
+/**
+ * The settings of `load.trace` and `data.trace` together. Null if they name two files or disagree.
+ */
 function merged(times: TraceFile, lengths: TraceFile): TraceFile | null {
   const keys = ["file", "format", "time_unit", "block_size"] as const;
   const agree = keys.every((key) => (times[key] ?? lengths[key]) === (lengths[key] ?? times[key]));

@@ -8,7 +8,9 @@ import { type Instant, type Timestamp, TimestampReader } from "./timestamp.ts";
 
 const DAY_SECONDS = 86_400;
 
-/** The seconds in a plain number: by the plan's word, and by the layout's. */
+/**
+ * The seconds in one unit of a plain number: as the plan gives it, and as the layout implies it.
+ */
 export interface Units {
   readonly given: number | null;
   readonly implied: number | null;

@@ -32,7 +32,7 @@ export interface TraceUse {
   readonly prompts: "rows" | "dataset" | "none";
   /** Replies have no length, as in embeddings, so the column of outputs says nothing. */
   readonly ignoresOutputs?: boolean;
-  /** With `prompts: "none"`: they are "rows" after all if the first has text or lacks an output. */
+  /** Turns `prompts: "none"` into "rows" if the first row has text or lacks an output length. */
   readonly takesPartialRows?: boolean;
   readonly turns?: TurnObserver;
 }
@@ -230,7 +230,10 @@ export class TraceBuilder {
     return this.#lastShape = columns;
   }
 
-  /** Of a row that has no prompt of its own. Among rows of text, it is one with an empty prompt. */
+  /**
+   * Checks a row that has no text. If it has no length either, that is an error only in a trace
+   * without text.
+   */
   #requireLengths(
     input: number | null,
     output: number | null,
@@ -251,7 +254,7 @@ export class TraceBuilder {
   #finalLayout(warnings: Warning[]): Layout {
     const { block_size, time_unit } = this.#source;
     const { size } = this.#blocks;
-    // Where the plan alone shows it, the key's scope has said so.
+    // Where the plan alone shows that `block_size` is unused, the key's scope has already warned.
     const mightHaveBlocks = this.#use.prompts === "rows" || this.#use.takesPartialRows;
     if (block_size && size === null && mightHaveBlocks) {
       const message = "The trace's block_size has no effect: no prompt is built from hash_ids.";
@@ -302,7 +305,10 @@ export class TraceBuilder {
     ];
   }
 
-  /** Of a file that is the dataset too, only the columns that its reader is not shown. */
+  /**
+   * If the file is the dataset too, this lists only the columns that are hidden from the dataset's
+   * reader.
+   */
   #unusedColumns(): string[] {
     const { times, prompts, ignoresOutputs } = this.#use;
     const hasLengths = prompts === "rows" && this.#withText.count < this.#places.length;

@@ -35,7 +35,10 @@ interface Hand {
   next: number;
   /** How many orders it had been given when `next` was last set back. */
   orders: number;
-  /** It may have been given indices whose rows are gone, and is then to hear of that. */
+  /**
+   * It may own indices whose rows have been released, and has yet to be told the lowest that is
+   * held.
+   */
   lacksFloor: boolean;
   /** Calls that it has yet to answer. */
   calls: number;
@@ -51,7 +54,7 @@ const CHARACTERS_A_CALL = 250_000;
 const CALLS_AT_ONCE = 4;
 /** A row is kept this long after its time, for a joiner that catches up. */
 const KEPT_MS = CATCH_UP_MS + 1000;
-/** Unless the rows that are held would run out within this time. */
+/** Rows are not kept past their time if the window is full and would run out within this time. */
 const SHORT_MS = 3000;
 const LAST_ROW_MS = 250;
 

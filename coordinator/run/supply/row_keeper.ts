@@ -27,7 +27,9 @@ const HEAD_START_MS = 1000;
 const SILENT_MS = 2000;
 const TOP_UP_MS = 500;
 
-/** Keeps agents in rows: before their stages, and during them where one takes over from another. */
+/**
+ * Supplies agents with rows before their stages, and during them when one takes over from another.
+ */
 export class RowKeeper implements FleetObserver {
   readonly #options: KeeperOptions;
   readonly #demand = new RowDemand();
@@ -68,7 +70,10 @@ export class RowKeeper implements FleetObserver {
     }
   }
 
-  /** Its rows may have been dealt to a fleet that has changed since, or used by an earlier stage. */
+  /**
+   * Watches a stage. Its rows need topping up if the fleet has changed or an earlier stage still
+   * uses them.
+   */
   follow(ledger: StageLedger): void {
     if (ledger.terms.shape.kind === "batch" || ledger.terms.pinsRows) return;
     this.#ledgers = [...this.#live, ledger];

@@ -39,7 +39,7 @@ export class RowSupply {
   readonly #state: WorkloadState;
   readonly #counts: RowCounts = tabulate(ROW_COUNTS, () => 0);
   readonly #holdings = new Map<Member, Holding>();
-  /** Rows known to be usable, for agents that the file runs out before. */
+  /** Rows known to be usable, to copy to agents that have none when the file runs out. */
   readonly #spares: Row[][] = [];
   /** The first message of each code. */
   readonly #warned = new Map<string, string>();
@@ -159,7 +159,7 @@ export class RowSupply {
     const lack = (member: Member): number => {
       const holding = this.#holdings.get(member);
       if (!holding || holding.full || !isActive(member)) return 0;
-      // Replacing what a running stage takes meanwhile would never end.
+      // Rows that a running stage uses meanwhile count as supplied, or this loop would never end.
       const taken = holding.taken - (atStart.get(member) ?? 0);
       return Math.max(0, needs.get(member)! - taken - holding.unused);
     };

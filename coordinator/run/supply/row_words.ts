@@ -6,7 +6,7 @@ import type { RowCounts } from "../../../shared/protocol/preparation.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
 
-/** A length filter draws a word once it has passed over this many rows for each that it kept. */
+/** A length filter causes a warning once it has skipped this many rows for each that it kept. */
 const ROWS_IN_VAIN = 1000;
 
 /** Said early, since trying every row of a large file takes minutes. */

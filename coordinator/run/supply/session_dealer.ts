@@ -26,14 +26,14 @@ const SESSIONS_A_CALL = 500;
 const CHARACTERS_A_CALL = 250_000;
 const LARGEST_SESSION_BYTES = 300_000_000;
 
-/** Gets the session of each index of a stage to the agent that is about to start it, and asks for it. */
+/** Sends each session of a stage to the agent that asks for it, shortly before it starts. */
 export class SessionDealer implements FleetObserver {
   readonly #parts: DealerParts;
   /** Null in a loop that only time ends, where an index takes its position when it is asked for. */
   readonly #positionOf: ((index: number) => number) | null;
   /** In such a loop, the positions of the sessions that have been dealt and have not ended. */
   readonly #dealt = new Map<number, number>();
-  /** What each agent is being sent, with all that it has asked for since behind it. */
+  /** For each agent, the last of its queued deliveries, so that they go in order. */
   readonly #sending = new Map<Member, Promise<unknown>>();
   #ledger: StageLedger | null = null;
 

@@ -28,7 +28,10 @@ export class SessionSupply {
     this.order = new SessionOrder(parts.corpus, parts.plan, parts.state.workload);
   }
 
-  /** For the stage that is dealt next. One that follows on the clock is dealt early enough without. */
+  /**
+   * Sends the next stage's first sessions. Under `drain: false`, later stages are dealt early and
+   * need none.
+   */
   async prime(stage: number, deal: Deal, signal: AbortSignal): Promise<void> {
     this.#primed = this.#dealerFor(stage, deal);
     await this.#primed?.prime(

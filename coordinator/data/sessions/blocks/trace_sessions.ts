@@ -20,7 +20,7 @@ import { BlockEncoder } from "./block_encoder.ts";
 import { PrefixIndex } from "./prefix_index.ts";
 import { type Links, NO_ROW, TurnLinks } from "./turn_links.ts";
 
-/** The blocks by which a turn without ids repeats the one before: the smallest that servers cache. */
+/** The block size for a trace without `hash_ids`: the smallest that servers cache. */
 const IMPLIED_BLOCK_TOKENS = 16;
 const SESSIONS_AT_ONCE = 1000;
 
@@ -158,7 +158,8 @@ export const openTraceSessions: CorpusOpener = async (plan, { hub, onEncoding, o
     }
     corpus.lacksOutputs = read.lacksOutputs;
     corpus.source = `the ${read.reading.format ?? "plain"} trace ${source.file}`;
-    // That one is of rows that are timed without their replies.
+    // The trace's own warning of this code says that turns do not wait for replies, but here they
+    // do.
     const warnings = read.warnings.filter(({ code }) => code !== "trace_times_assumed");
     corpus.warnings.push(...warnings, ...sessions.warnings());
     if (plan.data.type === "synthetic" && plan.data.corpus_file_path) {

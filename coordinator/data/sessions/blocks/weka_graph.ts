@@ -30,7 +30,7 @@ function lastEnd(branches: readonly { end: number }[], otherwise: number): numbe
   return branches.reduce((last, { end }) => Math.max(last, end), branches[0]?.end ?? otherwise);
 }
 
-/** A time from the trace's start cannot lie before that of its sub-agent. */
+/** Whether times count from each sub-agent's start, as a time before that start shows. */
 function countsFromSubAgents({ steps }: WekaAgent): boolean {
   return steps.filter(isAgent).some((agent) => {
     const first = agent.steps[0]?.t ?? Infinity;
@@ -116,7 +116,10 @@ class Graph {
   }
 }
 
-/** Otherwise a long row of overlapping requests would each wait for all before it. */
+/**
+ * Drops the calls that another of them waits for. Otherwise each of many overlapping requests would
+ * list all before it.
+ */
 function withoutImplied(calls: ReadonlySet<WekaCall>): WekaCall[] {
   const implied = new Set(calls.values().flatMap(({ parents }) => parents));
   return [...calls.difference(implied)];
@@ -127,7 +130,7 @@ function slack(step: Step): number {
   return !isAgent(step) && Number.isInteger(step.t) ? ROUNDING / 2 : 1e-6;
 }
 
-/** It has all of the other's blocks and more, as the next turn has. */
+/** Whether a request has all of an earlier one's blocks and more, as a next turn does. */
 function continues({ ids }: WekaRequest, { ids: earlier }: WekaRequest): boolean {
   return earlier.length > 0 && ids.length > earlier.length &&
     earlier.every((id, at) => id === ids[at]);

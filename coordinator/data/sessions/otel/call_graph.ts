@@ -5,7 +5,7 @@ export interface Interval {
   readonly endMs: number;
 }
 
-/** The search for implied links takes this many steps for each link, and as many again for 64. */
+/** The search for implied links may take STEPS_PER_LINK × (links + SPARE_LINKS) steps. */
 const STEPS_PER_LINK = 8;
 const SPARE_LINKS = 64;
 
@@ -38,7 +38,10 @@ export class CallGraph {
     return { parents, gapMs: Math.max(0, startMs - freeMs) };
   }
 
-  /** An implied link that the bounded search misses changes nothing: it is met before the others. */
+  /**
+   * Drops links that others imply. One that the bounded search misses is harmless, as that call
+   * ends first anyway.
+   */
   #withoutImplied(linked: ReadonlySet<number>): number[] {
     const ordered = [...linked].sort((a, b) => a - b);
     const implied = new Set<number>();

@@ -51,7 +51,9 @@ class LooseSpans implements Disposable {
   }
 }
 
-/** Each object of inference-perf's files is a trace, and OTLP's spans are gathered by theirs. */
+/**
+ * Each object in inference-perf's files is one trace. OTLP's spans are grouped by their trace id.
+ */
 async function* tracesOf(reader: TraceReader): AsyncGenerator<TraceRecord> {
   let loose: LooseSpans | undefined;
   try {

@@ -15,11 +15,14 @@ const MADE_UP_ID = /^call\d{5}$/;
 
 interface Source {
   readonly call: number;
-  /** Of a tool call, among its reply's. */
+  /** Which of the reply's tool calls it is. */
   readonly position: number;
 }
 
-/** The surest first: some servers number each reply's calls from 0, and some traces lack ids. */
+/**
+ * Keys to find a tool call by, the most reliable first: some servers number each reply's calls from
+ * 0, and some traces lack ids.
+ */
 function keysOf(call: ToolCall): string[] {
   const what = JSON.stringify([call.function.name, argumentsOf(call) ?? call.function.arguments]);
   return [`both ${call.id} ${what}`, ...MADE_UP_ID.test(call.id) ? [] : [`id ${call.id}`], what];

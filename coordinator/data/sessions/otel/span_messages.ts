@@ -27,7 +27,7 @@ function mediaPart({ type, modality, mime_type: mime, content, uri }: Fields): F
     : null;
 }
 
-/** As Messages spells it; nothing where no API can take it. */
+/** The part in the form of Anthropic's Messages; empty if no API can take it. */
 function apiParts(part: unknown, leaveOut: LeaveOut): unknown[] {
   if (!isMap(part)) return [part];
   const { type, id } = part;

@@ -70,7 +70,8 @@ class DatasetSessions implements Disposable {
     for (const { id, rank } of this.#groups.sessions()) {
       if (!this.#children.has(id)) await this.#play(id, this.#groups.rowsOf(id)!, rank);
     }
-    // One that no root leads to is in a cycle or below one, which playing it finds.
+    // A conversation that no root leads to is in a cycle or below one. Playing it reports the
+    // cycle.
     for (const [id, isReached] of this.#children) {
       const rows = isReached ? undefined : this.#groups.rowsOf(id);
       if (rows) await this.#play(id, rows, 0);
@@ -111,7 +112,7 @@ class DatasetSessions implements Disposable {
     } catch (error) {
       if (!(error instanceof BadRecord)) throw error;
       const where = error instanceof BadRow ? error.place : place;
-      // The rest of a graph would be another graph.
+      // Skipping one row of a graph would change the load of the others, so it is an error.
       if (this.#children.size > 0) throw fileError(where, null, `${error.message}.`);
       return this.leftOut.add(rows.length > 1 ? "session" : "row", where, error.message);
     }

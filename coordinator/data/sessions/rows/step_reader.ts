@@ -20,7 +20,7 @@ import type { Step } from "./script.ts";
 
 const OPTION_FIELDS = ["tools", "tool_choice", "parallel_tool_calls", "response_format"];
 const LIMIT_FIELD = /^max_(completion_|output_)?tokens$/;
-/** The measurement depends on these, and a gateway would take the others for where to send. */
+/** Fields that `extra` may not set: they would change the measurement, or where a gateway sends. */
 const WITHHELD_FIELD =
   /^(messages|prompt|input|system|stream|stream_options|n|api_key|api_base|base_url|(extra_)?headers)$/;
 

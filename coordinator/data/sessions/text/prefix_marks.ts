@@ -1,7 +1,7 @@
 // Hashes of a prompt's beginnings, to tell how much of it has been sent before.
 import type { ChatMessage } from "../../../../shared/content/request.ts";
 
-/** A text is marked this often, and less often once a mark more or less hardly matters. */
+/** Characters between marks. Far into a long text, a coarser step is precise enough. */
 const STEP = { near: 64, far: 1024, farFrom: 16_384 } as const;
 const TABLE_SLOTS = 2 ** 21;
 const LOW_BITS = 2 ** 21;
@@ -35,7 +35,10 @@ export function marksOf(before: number, { role, content, ...rest }: ChatMessage)
   return marks;
 }
 
-/** The marks of a whole corpus, in a fixed size. What many sessions share is renewed by each. */
+/**
+ * The marks of a whole corpus, in a fixed size. New marks overwrite old ones, but common ones keep
+ * being added again.
+ */
 export class MarkTable {
   readonly #slots = new Float64Array(TABLE_SLOTS);
 

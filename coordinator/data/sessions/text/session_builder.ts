@@ -105,7 +105,7 @@ export class SessionBuilder {
     return this.#calls.push({ parents: [...new Set(parents)], pauseMs, turn, input }) - 1;
   }
 
-  /** From now on, later sessions find its prompts sent before. */
+  /** Ends the session. Later sessions count its prompts as already sent. */
   finish(id: string, place: string): Session {
     for (const mark of this.#marks) this.earlier.add(mark);
     const options = [...this.#options.values()].map((known) => known.options);
