@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { ignoredKeyWarnings } from "../coordinator/plan/ignored_keys.ts";
 import { loadPlan, parsePlan } from "../coordinator/plan/load.ts";
 import { flatten, PLAN_SHAPE, shapeAt } from "../coordinator/plan/shape.ts";
-import { confinedPlan } from "../coordinator/web/service/confine.ts";
+import { confinedPlan } from "./support/confined.ts";
 import { goodputLimits } from "../shared/plan/rules.ts";
 import { targetsOf } from "../shared/plan/safety/allowed_targets.ts";
 import { planForAgents, redactPlan, secretsOf } from "../shared/plan/safety/secrets.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { parsePlan } from "../coordinator/plan/load.ts";
 import { startServerMetrics } from "../coordinator/server_metrics/collector.ts";
-import { confinedPlan } from "../coordinator/web/service/confine.ts";
+import { confinedPlan } from "./support/confined.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { planFor, runPlan, startCoordinator } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";

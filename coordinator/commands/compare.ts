@@ -1,8 +1,5 @@
 import type { Command } from "commander";
-import { InputError } from "../../shared/errors.ts";
 import type { Subcommand } from "./subcommand.ts";
-
-const MAX_SUBJECTS = 100;
 
 export const compareCommand: Subcommand = {
   name: "compare",
@@ -23,9 +20,6 @@ export const compareCommand: Subcommand = {
       .option("--json", "print JSON"),
 
   async act(command: Command): Promise<number> {
-    if (command.args.length > MAX_SUBJECTS) {
-      throw new InputError(`compare takes at most ${MAX_SUBJECTS} runs or experiments.`);
-    }
     // Deno would read the statistics library at every start if the path were a literal.
     const { compareAndShow }: typeof import("./compare_and_show.ts") = await import(
       import.meta.resolve("./compare_and_show.ts")

@@ -4,7 +4,7 @@ import { compareStored } from "../compare/compare_stored.ts";
 import { comparisonJunit } from "../compare/views/junit.ts";
 import { comparisonMarkdown } from "../compare/views/markdown.ts";
 import { comparisonView, gatherCurves } from "../compare/views/page.ts";
-import { parseLimits } from "../compare/limits.ts";
+import { MAX_SUBJECTS, parseLimits } from "../compare/limits.ts";
 import type { Chart } from "../page/elements/chart.ts";
 import { viewPage } from "../page/page.ts";
 import { absolutePath, userDirectory } from "../plan/paths.ts";
@@ -22,6 +22,9 @@ type Flags = Partial<Record<typeof FILE_FLAGS[number], string>> & {
 
 /** Returns the exit code. */
 export async function compareAndShow(paths: readonly string[], flags: Flags): Promise<number> {
+  if (paths.length > MAX_SUBJECTS) {
+    throw new InputError(`compare takes at most ${MAX_SUBJECTS} runs or experiments.`);
+  }
   const resolve = (path: string): string => absolutePath(path, userDirectory());
   const limits = parseLimits(flags.maxRegression ?? []);
   const asked = FILE_FLAGS.filter((flag) => flags[flag] !== undefined);

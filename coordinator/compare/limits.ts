@@ -3,6 +3,9 @@ import { InputError } from "../../shared/errors.ts";
 import { clip, printable } from "../../shared/text.ts";
 import { namesUnder, SEARCH_FIGURES, STAGE_FIGURES } from "./figures.ts";
 
+/** Runs or experiments in one comparison. */
+export const MAX_SUBJECTS = 100;
+
 /** By how many percent a figure may get worse. */
 export interface Limits {
   /** For every figure that has none of its own. */

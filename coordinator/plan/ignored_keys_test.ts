@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { PROJECT_ROOT } from "../../tests/support/process.ts";
-import { confinedPlan } from "../web/service/confine.ts";
+import { confinedPlan } from "../../tests/support/confined.ts";
 import { ignoredKeyWarnings, SCOPES } from "./ignored_keys.ts";
 import { pathOf } from "./shape.ts";
 import { expandExperiment } from "../experiments/plan/expand.ts";

@@ -155,18 +155,23 @@ function timestampOf(date: Date): string {
   return compactTime(local.toISOString());
 }
 
-/** Whether a run or an experiment writes a file of this name, after its prefix. */
-export function isReportFile(name: string): boolean {
-  return OWN_NAMES.includes(name) || DERIVED_NAME.test(name);
+/** Those of a folder's files that belong to a report or an experiment in it. */
+export function reportFilesAmong(
+  names: readonly string[],
+  alsoOwn: readonly string[] = [],
+): string[] {
+  const prefixes = names
+    .flatMap((name) => /^(.*)(?:report|checkpoint|experiment)\.json$/s.exec(name)?.[1] ?? []);
+  return names.filter((name) =>
+    prefixes.some((prefix) => {
+      const bare = name.startsWith(prefix) ? name.slice(prefix.length) : "";
+      return OWN_NAMES.includes(bare) || alsoOwn.includes(bare) || DERIVED_NAME.test(bare);
+    })
+  );
 }
 
-/** Whether a file of this name belongs to a report or an experiment in the folder. */
 export async function holdsReportFile(folder: string, name: string): Promise<boolean> {
-  return (await readdir(folder)).some((other) => {
-    const prefix = /^(.*)(?:report|checkpoint|experiment)\.json$/s.exec(other)?.[1];
-    if (prefix === undefined || !name.startsWith(prefix)) return false;
-    return name === other || isReportFile(name.slice(prefix.length));
-  });
+  return reportFilesAmong(await readdir(folder)).includes(name);
 }
 
 async function fileInTheWay(path: string, prefix: string): Promise<string | undefined> {

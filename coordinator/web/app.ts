@@ -7,10 +7,11 @@ import { coordinatorMetrics } from "./api/metrics.ts";
 import { addRunRoutes } from "./api/run_routes.ts";
 import { errorPage, loginPage } from "./console/refusal_pages.ts";
 import { type Access, LOGIN_PATH } from "./http/access.ts";
-import { sendPage } from "./http/reply.ts";
+import { INTERNAL_ERROR, sendPage } from "./http/reply.ts";
 import type { LiveRun } from "./live/live_run.ts";
 import { addRunPages, type Site } from "./live/run_page.ts";
 import type { Runs } from "./runs/routes.ts";
+import { RefusedPlan } from "./service/problems.ts";
 
 const MAX_BODY_BYTES = 1_000_000;
 const HEADERS = {
@@ -29,7 +30,7 @@ function asHttp(error: Error): HTTPException {
     return new HTTPException(error instanceof InputError ? 400 : 502, { message });
   }
   console.error(error);
-  return new HTTPException(500, { message: "An internal error; the coordinator has logged it." });
+  return new HTTPException(500, { message: INTERNAL_ERROR });
 }
 
 /** A browser gets a page, and a program JSON. */
@@ -37,7 +38,8 @@ function refusal(error: Error, context: Context, hasList: boolean): Response {
   const { status, message } = asHttp(error);
   if (status === 401) context.header("www-authenticate", "Bearer");
   if (!context.req.header("accept")?.includes("text/html")) {
-    return context.json({ error: message }, status);
+    const problems = error instanceof RefusedPlan ? error.problems : undefined;
+    return context.json({ error: message, problems }, status);
   }
   if (status !== 401) return sendPage(context, errorPage(status, message, hasList), status);
   const { pathname, search } = new URL(context.req.url);

@@ -11,6 +11,8 @@ const TOKEN_VARIABLE = "TOKENFLEET_WEB_TOKEN";
 const TOKEN = /^[!-~]{16,512}$/;
 /** What a form on any site can send without the browser asking us first. */
 const FORM_TYPES = /^\s*(text\/plain|multipart\/form-data|application\/x-www-form-urlencoded)/i;
+/** A name or an address in brackets, and perhaps a port. */
+const HOST = /^([\w.-]+|\[[\da-f:.]+\])(:\d*)?$/i;
 export const WRONG_TYPE = "Set Content-Type to application/yaml or application/json.";
 export const LOGIN_PATH = "/login";
 
@@ -23,8 +25,16 @@ function same(given: string | undefined, secret: string): boolean {
   return given !== undefined && timingSafeEqual(digest(given), digest(secret));
 }
 
+/** Comes before all else, since the request's URL is put together from this header. */
+export function hasValidHost({ headers }: Request): boolean {
+  const host = headers.get("host");
+  return host === null || (HOST.test(host) && URL.canParse(`http://${host}`));
+}
+
 /** Following a link here is harmless: the other site cannot see the page. */
 function isFromAnotherSite({ req }: Context): boolean {
+  // No page can set this header, and it holds where a proxy has rewritten Host or dropped its port.
+  if (req.header("sec-fetch-site") === "same-origin") return false;
   const origin = req.header("origin");
   if (origin !== undefined && URL.parse(origin)?.host !== req.header("host")) return true;
   const isLink = req.method === "GET" && req.header("sec-fetch-dest") === "document";
@@ -47,6 +57,10 @@ export class Access {
     if (this.#token !== null && !TOKEN.test(this.#token)) {
       throw new InputError(`The token needs 16 to 512 ASCII characters and no space. ${advice}`);
     }
+  }
+
+  get needsToken(): boolean {
+    return this.#token !== null;
   }
 
   /** Gives the browser a session if the token is right. */

@@ -16,6 +16,8 @@ import { LiveView, sentenceOf } from "./live_view.ts";
 
 /** A run of this process, from its start to its verdict. */
 export class LiveRun implements ShownRun {
+  report: Report | null = null;
+
   readonly #ended = new AbortController();
   #result: ShownRun | null = null;
   #view = new LiveView();
@@ -26,15 +28,12 @@ export class LiveRun implements ShownRun {
     return this.#ended.signal;
   }
 
-  get report(): Report | null {
-    return this.#result?.report ?? null;
-  }
-
   /** Runs it, as `Run.execute` does. */
   async execute(): Promise<RunOutcome> {
     try {
       const outcome = await this.run.execute();
-      this.#result = finishedRun(this.id, outcome.report);
+      this.report = outcome.report;
+      this.#result = finishedRun(this.id, outcome.report, outcome.folder);
       return outcome;
     } catch (error) {
       const code = error instanceof UserError ? error.exitCode : EXIT.couldNotRun;
@@ -69,6 +68,7 @@ export class LiveRun implements ShownRun {
     return {
       ...BLANK_STATUS,
       id: this.id,
+      label: record.plan.label ?? null,
       state: this.#state,
       started_at: record.startedAt === null ? null : new Date(record.startedAt).toISOString(),
       model: modelOf(

@@ -1,24 +1,13 @@
 import { concluded } from "../../judge/conclusions/conclusion.ts";
 import { NO_TIME, type View } from "../../page/elements/chart.ts";
 import type { Page } from "../../page/page.ts";
+import { markup } from "../../page/elements/markup.ts";
 import { banner, modelOf, viewOf } from "../../page/view.ts";
 import { modelsOf } from "../../report/roster.ts";
 import type { Conclusion, Report } from "../../report/schema.ts";
 import type { Recent } from "../../results/time/recent.ts";
 import type { Trouble } from "../../terminal/troubles.ts";
-
-/** What a list of runs shows of each: null where it was not measured. Times are in seconds. */
-export interface HeadlineFigures {
-  /** The stage that they are of, or null if they are of the whole run. */
-  readonly stage: number | null;
-  readonly requests_per_second: number | null;
-  readonly output_tokens_per_second: number | null;
-  readonly ttft_p50: number | null;
-  readonly ttft_p99: number | null;
-  readonly tpot_p50: number | null;
-  /** From 0 to 1. */
-  readonly error_rate: number | null;
-}
+import { type HeadlineFigures, headlineFigures } from "./figures.ts";
 
 /** A run as the API tells of it. The counts leave out warm-ups. */
 export interface RunStatus {
@@ -27,6 +16,8 @@ export interface RunStatus {
   readonly label: string | null;
   /** A run that `failed` ended without a report. */
   readonly state: "queued" | "running" | "stopping" | "finished" | "failed";
+  /** When `serve` took it. Null once it has a report. */
+  readonly submitted_at: string | null;
   readonly started_at: string | null;
   readonly model: string | null;
   /** What it is doing, or how it ended. */
@@ -57,6 +48,7 @@ export interface RunStatus {
 export const BLANK_STATUS = {
   kind: "run",
   label: null,
+  submitted_at: null,
   started_at: null,
   model: null,
   succeeded: null,
@@ -75,7 +67,6 @@ export const BLANK_STATUS = {
 
 /** A run behind a page, whether going or over. */
 export interface ShownRun {
-  readonly report: Report | null;
   /** Aborted once nothing more will change. */
   readonly ended: AbortSignal;
   status(): RunStatus;
@@ -89,27 +80,40 @@ export interface ShownRun {
 
 const OVER = { ended: AbortSignal.abort(), stop(): void {}, mark: (): null => null };
 
-export function finishedRun(id: string, report: Report): ShownRun {
-  const { started_at, verdict: message, exit_code, status, conclusion } = concluded(report);
+export function finishedRun(id: string, report: Report, folder: string | null = null): ShownRun {
+  const judged = concluded(report);
+  const { started_at, verdict: message, exit_code, status, conclusion, plan } = judged;
   const { succeeded, failed } = report.summary.requests;
-  const headline = { word: conclusion.word, tone: conclusion.tone };
-  const model = modelOf(modelsOf(report), report.plan);
-  const facts = { ...BLANK_STATUS, started_at, model, message, succeeded, failed };
-  return {
-    ...OVER,
-    report,
-    status: () => ({ id, state: "finished", ...facts, exit_code, status, headline }),
-    view: () => viewOf(report),
+  const facts: RunStatus = {
+    ...BLANK_STATUS,
+    id,
+    state: "finished",
+    label: plan.label ?? null,
+    started_at,
+    model: modelOf(modelsOf(report), plan),
+    message,
+    succeeded,
+    failed,
+    exit_code,
+    status,
+    headline: { word: conclusion.word, tone: conclusion.tone },
+    figures: headlineFigures(judged),
+    folder,
   };
+  let view: View | undefined;
+  return { ...OVER, status: () => facts, view: () => view ??= viewOf(report) };
+}
+
+/** The view of a run that has no results: not yet, or not at all. */
+export function noticeView({ state, message: sentence, label }: RunStatus): View {
+  const final = state === "failed";
+  const word = final ? "no report" : state;
+  const facts = label === null ? [] : [markup`<b>${label}</b>`];
+  const verdict = String(banner({ word, tone: final ? "bad" : "plain", sentence }, facts));
+  return { title: `${word} · tokenfleet`, parts: { verdict }, charts: [], time: NO_TIME, final };
 }
 
 export function failedRun(id: string, message: string, exit_code: number): ShownRun {
-  const verdict = String(banner({ word: "no report", tone: "bad", sentence: message }));
-  const drawings = { charts: [], time: NO_TIME };
-  return {
-    ...OVER,
-    report: null,
-    status: () => ({ ...BLANK_STATUS, id, state: "failed", message, exit_code }),
-    view: () => ({ title: "no report · tokenfleet", parts: { verdict }, ...drawings, final: true }),
-  };
+  const status: RunStatus = { ...BLANK_STATUS, id, state: "failed", message, exit_code };
+  return { ...OVER, status: () => status, view: () => noticeView(status) };
 }

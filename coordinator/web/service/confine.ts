@@ -1,13 +1,11 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import type { Environment } from "../../../shared/environment.ts";
-import { InputError } from "../../../shared/errors.ts";
 import { agentTraceKeys } from "../../../shared/plan/agent_traces/rules.ts";
 import { USUAL_DATASETS } from "../../../shared/plan/data_section.ts";
 import { type MarkedText, textsOf } from "../../../shared/plan/values/marks.ts";
 import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
 import { printable } from "../../../shared/text.ts";
-import { parsePlan } from "../../plan/load.ts";
 import { inputPathsOf } from "../../plan/paths.ts";
 import { isLoopbackUrl } from "../http/access.ts";
 
@@ -120,13 +118,4 @@ export async function trespassesOf(
     problems.push(`fleet.agents can be at most ${limits.maxLocalAgents} here.`);
   }
   return [...new Set(problems)].map((problem) => printable(problem));
-}
-
-/** Checks a plan from the network. Its report goes to `folder`, whatever it asks for. */
-export async function confinedPlan(text: string, folder: string, limits: Limits): Promise<Plan> {
-  const plan = parsePlan(text, { name: "plan", env: null, cwd: limits.data[0] ?? folder });
-  const problems = await trespassesOf(plan, limits);
-  if (problems.length > 0) throw new InputError(problems.slice(0, 30).join("\n"));
-  plan.storage.local_storage = { path: folder };
-  return plan;
 }

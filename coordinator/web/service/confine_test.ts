@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { SESSION_LOAD } from "../../../tests/support/block_traces.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
-import { confinedPlan } from "./confine.ts";
+import { confinedPlan } from "../../../tests/support/confined.ts";
 
 // Plans are only checked here, never run, so no address in them is contacted.
 

@@ -1,6 +1,7 @@
 /// <reference lib="dom" />
 import { ABSENT, formatNumber, formatSeconds, formatShare } from "../../../report/numbers.ts";
-import type { HeadlineFigures, RunStatus } from "../../runs/shown_run.ts";
+import type { HeadlineFigures } from "../../runs/figures.ts";
+import type { RunStatus } from "../../runs/shown_run.ts";
 import { runAddress } from "./api.ts";
 import { badgeOf, type Child, el, fullName, noteOf } from "./elements.ts";
 

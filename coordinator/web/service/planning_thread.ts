@@ -1,0 +1,4 @@
+import { offerJobs } from "../background/thread.ts";
+import { PLANNING } from "./planning.ts";
+
+offerJobs(PLANNING);

@@ -1,0 +1,4 @@
+import { offerJobs } from "../background/thread.ts";
+import { READING } from "./reading.ts";
+
+offerJobs(READING);
