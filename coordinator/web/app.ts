@@ -63,6 +63,7 @@ export function createApp(
   site: Site,
 ): Hono {
   const app = new Hono();
+  const hasList = site.navigation !== undefined;
   app.onError((error, context) => refusal(error, context, hasList));
   app.notFound((context) =>
     refusal(new HTTPException(404, { message: "No such address." }), context, hasList)
