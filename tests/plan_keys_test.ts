@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { testFolder } from "./support/folder.ts";
-import { leavesOf } from "./support/plan_keys/trials.ts";
+import { expectedOf, leavesOf } from "./support/plan_keys/trials.ts";
 import { runEntry } from "./support/process.ts";
-import type { Finding } from "./support/scripts/try_plan_keys.ts";
+import type { Finding, Reach } from "./support/scripts/try_plan_keys.ts";
+import { sized } from "./support/size.ts";
 
 // The scripts run the whole product on virtual time. They get no permission to use the network.
 const denoFlags = ["--allow-read", "--allow-write", "--allow-env", "--allow-sys"];
@@ -17,23 +18,20 @@ async function linesOf(script: string, ...args: string[]) {
   return ended.stdout.trim().split("\n").map((line) => JSON.parse(line));
 }
 
-/** Taken for the sake of inference-perf's configs, and always warned of. */
-const NEVER_APPLY =
-  /\.(total_count|trust_remote_code|worker_max_tcp_connections|use_server_output_tokens|predecessor_wait_timeout_sec|datagen_workers|weka_trace_replay\.(include_errors|override_tool_call_max_tokens|bad_tool_call_handling))$/;
+const reach = sized<Reach>({ quick: "somewhere", full: "everywhere" });
 
-Deno.test("every plan key changes what a run does, or draws a word, in every context", async () => {
+Deno.test(`every plan key changes what a run does, or is warned of, ${reach}`, async () => {
   // PLAN_KEYS=PATTERN runs the keys that match, each in all of the contexts.
   const pattern = Deno.env.get("PLAN_KEYS") ?? "";
-  const findings: Finding[] = await linesOf("try_plan_keys.ts", pattern);
+  const findings: Finding[] = await linesOf("try_plan_keys.ts", reach, pattern);
   const faults = findings.filter(({ outcome }) => outcome === "fault");
   assert.deepEqual(faults.map(({ key, context, detail }) => `${key} (${context}): ${detail}`), []);
 
   const keys = leavesOf().map(([key]) => key);
   assert.ok(keys.includes("load.stages.0.rate") && keys.includes("data.input_distribution.skew"));
-  const unproven = keys.filter((key) => key.match(pattern)).filter((key) => {
-    const expected = NEVER_APPLY.test(key) ? "warned" : "effect";
-    return !findings.some((found) => found.key === key && found.outcome === expected);
-  });
+  const unproven = keys.filter((key) => key.match(pattern)).filter((key) =>
+    !findings.some((found) => found.key === key && found.outcome === expectedOf(key))
+  );
   assert.deepEqual(unproven, [], "no context shows what these keys do");
   const isTriedInMix = findings.some(({ key }) => key === "workloads.0.server.model_name");
   assert.equal(isTriedInMix, new RegExp(pattern).test("server.model_name"));

@@ -6,6 +6,7 @@ import { Random } from "../shared/load/random.ts";
 import { isIdle, sharesOf, type StageShape } from "../shared/load/stage.ts";
 import { sumRequests } from "../shared/metrics/request_counts.ts";
 import { checkSessions, someSessionStage } from "./support/session_checks.ts";
+import { sized } from "./support/size.ts";
 import { startBatch } from "./support/stand_ins/virtual_batch.ts";
 import {
   type Arrival,
@@ -21,6 +22,13 @@ import { someGraph } from "./support/stand_ins/virtual_sessions.ts";
 const FLEETS = 1500;
 /** The last so many of them play sessions. */
 const SESSION_FLEETS = 300;
+/** How many of the fleets without sessions are run, and of those with. */
+const [PLAIN_RUN, SESSIONS_RUN] = sized({
+  quick: [100, 39],
+  full: [FLEETS - SESSION_FLEETS, SESSION_FLEETS],
+});
+const SEEDS = [...Array(FLEETS).keys()]
+  .filter((seed) => seed < PLAIN_RUN! || seed >= FLEETS - SESSIONS_RUN!);
 const OUTAGE_MS = 8000;
 const LEASE_MS = 3000;
 const BATCH_ROWS = 40;
@@ -395,9 +403,9 @@ async function simulate(seed: number) {
   };
 }
 
-Deno.test(`${FLEETS} seeded fleets with faults: counts add up, no index goes twice, each run ends`, async () => {
+Deno.test(`${SEEDS.length} seeded fleets with faults: counts add up, no index goes twice, each run ends`, async () => {
   const seen = new Map<string, number>();
-  for (let seed = 0; seed < FLEETS; seed++) {
+  for (const seed of SEEDS) {
     const kinds = await simulate(seed).catch((cause) => {
       throw new Error(`fleet with seed ${seed}`, { cause });
     });
@@ -405,13 +413,13 @@ Deno.test(`${FLEETS} seeded fleets with faults: counts add up, no index goes twi
   }
   // The seeds must really reach each kind of trouble.
   for (const [kind, count] of seen) {
-    const fleets = kind.startsWith("sessions") ? SESSION_FLEETS : FLEETS;
+    const fleets = kind.startsWith("sessions") ? SESSIONS_RUN! : SEEDS.length;
     assert.ok(count > fleets / 40, `${kind}: ${count}`);
   }
 });
 
 Deno.test("seeded closed loops hold their level until the count or the time runs out", async () => {
-  for (let seed = 0; seed < 100; seed++) {
+  for (let seed = 0; seed < sized({ quick: 15, full: 100 }); seed++) {
     const random = new Random(seed, 7);
     const replyMs = Array.from({ length: 1 + random.below(4) }, () => 500 + random.below(3000));
     const world = await joined({

@@ -323,7 +323,8 @@ for (const [dialer, load] of DIALERS) {
     const options = { hostname: "127.0.0.1", port: 0, cert: server.cert, key: server.key };
     await using listener = Deno.serve({ ...options, onListen() {} }, async (request) => {
       const { prompt } = await request.json();
-      arrived.push(`${prompt.length} of ${[...new Set(prompt)]}`);
+      const isPure = prompt === prompt[0].repeat(prompt.length);
+      arrived.push(`${prompt.length} of ${isPure ? prompt[0] : "several letters"}`);
       return new Response(EVENTS);
     });
     const endpoint = endpointFor(`https://127.0.0.1:${listener.addr.port}`, { load });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { sized } from "../../tests/support/size.ts";
 import type { ReplyFormat } from "../api/api.ts";
 import { CHOICES } from "../api/choices.ts";
 import { MESSAGES } from "../api/messages.ts";
@@ -104,6 +105,8 @@ function inputsLike(form: string): fc.Arbitrary<{ form: string; bytes: Uint8Arra
   ).map((bytes) => ({ form, bytes }));
 }
 
+const RUNS = sized({ quick: 200, full: 1000 });
+
 async function assertScansAsParsed(
   format: ReplyFormat,
   scannedForms: string[],
@@ -137,10 +140,14 @@ async function assertScansAsParsed(
         assert.equal(scanned(scanner, bytes, result.after - 1), null, "it read past the end");
       }
     }),
-    { seed: 1, numRuns: 1000 },
+    { seed: 1, numRuns: RUNS },
   );
-  assert.ok(total > 3000, `only ${total} inputs took the fast path`);
-  assert.deepEqual([...accepted].filter(([, count]) => count < 20), [], "seldom on the fast path");
+  assert.ok(total > 3 * RUNS, `only ${total} inputs took the fast path`);
+  assert.deepEqual(
+    [...accepted].filter(([, count]) => count < RUNS / 50),
+    [],
+    "seldom on the fast path",
+  );
 }
 
 Deno.test("whatever the scan accepts, the full parse reads the same way", async () => {

@@ -5,7 +5,8 @@ import type { Tokenizer } from "../../shared/content/tokenizer.ts";
 import { Random } from "../../shared/load/random.ts";
 import { dataset, offlineSource, rowsOf } from "../../tests/support/prompts.ts";
 import { naturalText } from "../../tests/support/sharegpt.ts";
-import { realTokenizer } from "../../tests/support/tokenizers.ts";
+import { sized } from "../../tests/support/size.ts";
+import { realTokenizer, type TokenizerName } from "../../tests/support/tokenizers.ts";
 import { contentOf } from "../prompts/parts.ts";
 import type { Prompt } from "../prompts/prompt_source.ts";
 import { PieceCounter } from "../tokens/piece_counter.ts";
@@ -54,7 +55,12 @@ function trueCount(tokenizer: Tokenizer, prompt: Prompt): number {
     : tokenizer.encode(tokenizer.renderChat(content)!).length;
 }
 
-for (const name of ["gpt2", "qwen3", "llama2", "gemma3", "deepseek_v3"] as const) {
+const TOKENIZERS = sized<TokenizerName[]>({
+  quick: ["gpt2", "qwen3", "llama2"],
+  full: ["gpt2", "qwen3", "llama2", "gemma3", "deepseek_v3"],
+});
+
+for (const name of TOKENIZERS) {
   Deno.test(`${name}: every prompt fits and has the length it claims`, async () => {
     const tokenizer = await realTokenizer(name);
     const apis = ["gpt2", "llama2"].includes(name) ? ["completion"] : ["completion", "chat"];
@@ -84,7 +90,7 @@ for (const name of ["gpt2", "qwen3", "llama2", "gemma3", "deepseek_v3"] as const
         }
         assert.equal(prompts[3]?.inputTokens ?? 60, 60);
       });
-      await fc.assert(property, { seed: 1, numRuns: 20 });
+      await fc.assert(property, { seed: 1, numRuns: sized({ quick: 8, full: 20 }) });
     }
   });
 }

@@ -7,6 +7,7 @@ import {
   queuedRun,
 } from "../../tests/support/compared_runs.ts";
 import { type SampleOptions, sampleRun } from "../../tests/support/sample_run.ts";
+import { sized } from "../../tests/support/size.ts";
 import { buildReport } from "../judge/build_report.ts";
 import type { Search } from "../results/answers/schema.ts";
 import type { Comparison } from "./compare.ts";
@@ -28,7 +29,7 @@ Deno.test("the quantiles agree with the tables", () => {
 });
 
 Deno.test("runs of one unchanged server differ in at most 5% of comparisons", () => {
-  const pairs = 40;
+  const pairs = sized({ quick: 10, full: 40 });
   for (const utilisation of [0.3, 0.8, 1.3]) {
     let alarms = 0;
     for (let pair = 0; pair < pairs; pair++) {
@@ -41,15 +42,20 @@ Deno.test("runs of one unchanged server differ in at most 5% of comparisons", ()
 
 const usual = (random: Random) => 0.05 * Math.exp(0.5 * random.normal());
 
-Deno.test("of 200 pairs at 1,000 requests, at most 5% of equal ones are flagged, and 90% of those 20% slower", () => {
+const PAIRS = sized({ quick: 20, full: 200 });
+
+Deno.test(`of ${PAIRS} pairs at 1,000 requests, at most 5% of equal ones are flagged, and 90% of those 20% slower`, () => {
   let [alarms, caught] = [0, 0];
-  for (let pair = 0; pair < 200; pair++) {
+  for (let pair = 0; pair < PAIRS; pair++) {
     const [a, same] = [0, 1].map((side) => independentRun(3 * pair + side, 1000, usual));
     const slower = independentRun(3 * pair + 2, 1000, (random) => 1.2 * usual(random));
     if (found(compareReports(a!, same!), "better", "worse").length > 0) alarms++;
     if (compareReports(a!, slower, "10").exit_code === 3) caught++;
   }
-  assert.ok(alarms <= 10 && caught >= 180, `${alarms} false alarms, ${caught} caught`);
+  assert.ok(
+    alarms <= 0.05 * PAIRS && caught >= 0.9 * PAIRS,
+    `${alarms} false alarms, ${caught} caught`,
+  );
 });
 
 const tight = (random: Random) => 0.05 * (1 + 0.1 * random.uniform());
@@ -73,12 +79,12 @@ Deno.test("a server that has always had rare spikes is seldom blamed for them", 
   // About two spikes a run is the rate at which A most often has none and B has three.
   const spiky = (random: Random) => tight(random) * (random.uniform() < 0.009 ? 10 : 1);
   let alarms = 0;
-  for (let pair = 0; pair < 200; pair++) {
+  for (let pair = 0; pair < PAIRS; pair++) {
     const [a, b] = [0, 1].map((side) => independentRun(2 * pair + side, 200, spiky));
     if (compareReports(a!, b!, "100").exit_code === 3) alarms++;
   }
   // The chance is 4.5%, and 15 of 200 is two standard deviations over that.
-  assert.ok(alarms <= 15, `${alarms} false alarms`);
+  assert.ok(alarms <= PAIRS * 15 / 200, `${alarms} false alarms`);
 });
 
 Deno.test("it passes only where a regression is ruled out", () => {

@@ -6,6 +6,7 @@ import { stringify } from "yaml";
 import { InputError } from "../../shared/errors.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import { testFolder } from "../../tests/support/folder.ts";
+import { sized } from "../../tests/support/size.ts";
 import { loadPlan, parsePlan } from "./load.ts";
 import { inputPathsOf } from "./paths.ts";
 
@@ -172,7 +173,7 @@ Deno.test("any damage to a plan gives a plan or an input error", async () => {
         assert.match(line, /^plan\.yaml(:\d+)?: /);
       }
     }),
-    { seed: 1, numRuns: 1500 },
+    { seed: 1, numRuns: sized({ quick: 200, full: 1500 }) },
   );
 });
 

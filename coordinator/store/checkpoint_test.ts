@@ -3,14 +3,16 @@ import { appendFile, mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/
 import { join } from "node:path";
 import { testFolder } from "../../tests/support/folder.ts";
 import { sampleRun } from "../../tests/support/sample_run.ts";
+import { sized } from "../../tests/support/size.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { type Report, reportSchema } from "../report/schema.ts";
 import { CheckpointWriter } from "./checkpoint.ts";
 import { readReport } from "./read.ts";
 import { rebuildReport } from "./rebuild.ts";
 
+const STAGES = sized({ quick: 40, full: 120 });
 const whole = buildReport({
-  ...sampleRun({ stages: 120, duration: 2 }),
+  ...sampleRun({ stages: STAGES, duration: 2 }),
   ending: { kind: "running" },
 });
 
@@ -30,13 +32,16 @@ Deno.test("checkpoints of twice the stages write twice the bytes, not four times
   await using folder = await testFolder();
   const writer = new CheckpointWriter();
   const totals = [0];
-  for (let count = 1; count <= 120; count++) {
+  for (let count = 1; count <= STAGES; count++) {
     const bytes = await writer.write(join(folder.path, "checkpoint.json"), during(count));
     totals.push(totals.at(-1)! + bytes);
     if (count % 17 === 0) assert.deepEqual(await readReport(folder.path), stored(during(count)));
   }
-  assert.ok(totals[120]! < 2.5 * totals[60]!, `${totals[60]} and then ${totals[120]}`);
-  assert.ok(totals[120]! < 10 * JSON.stringify(whole).length);
+  assert.ok(
+    totals[STAGES]! < 2.5 * totals[STAGES / 2]!,
+    `${totals[STAGES / 2]} and then ${totals[STAGES]}`,
+  );
+  assert.ok(totals[STAGES]! < 10 * JSON.stringify(whole).length);
 });
 
 Deno.test("a checkpoint opens at its last whole state, wherever a crash or a fault cut it", async () => {
@@ -46,22 +51,22 @@ Deno.test("a checkpoint opens at its last whole state, wherever a crash or a fau
   const writer = new CheckpointWriter();
   const isAt = async (count: number) =>
     assert.deepEqual(await readReport(folder.path), stored(during(count)));
-  for (const count of [50, 51, 52]) await writer.write(path, during(count));
+  for (const count of [30, 31, 32]) await writer.write(path, during(count));
   const lines = await readFile(changes, "utf8");
   await writeFile(changes, lines.slice(0, -100));
-  await isAt(51);
+  await isAt(31);
 
   await Deno.remove(changes);
   await mkdir(changes);
-  await assert.rejects(writer.write(path, during(53)), /Could not write/);
+  await assert.rejects(writer.write(path, during(33)), /Could not write/);
   await rmdir(changes);
-  await writer.write(path, during(54));
-  await isAt(54);
+  await writer.write(path, during(34));
+  await isAt(34);
 
-  await writer.write(path, during(55));
+  await writer.write(path, during(35));
   await appendFile(changes, lines);
-  await isAt(55);
+  await isAt(35);
   const { report } = await rebuildReport(folder.path);
-  assert.deepEqual(report, stored(during(55)));
+  assert.deepEqual(report, stored(during(35)));
   assert.deepEqual((await readdir(folder.path)).filter((name) => /checkpoint/.test(name)), []);
 });

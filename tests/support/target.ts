@@ -80,6 +80,13 @@ interface ScriptedServer extends Disposable {
   requests: string[];
 }
 
+/** The whole request's, once its head has come. */
+function sizeOf(request: string): number | undefined {
+  const headEnd = request.indexOf("\r\n\r\n");
+  if (headEnd < 0) return undefined;
+  return headEnd + 4 + Number(/content-length: (\d+)/i.exec(request)?.[1] ?? 0);
+}
+
 /** Answers each request with raw text, then keeps or closes the connection. `turn` counts from 0 on each. */
 export function startScriptedServer(
   script: (turn: number) => { send: string; close?: boolean },
@@ -91,14 +98,14 @@ export function startScriptedServer(
   async function serve(connection: Deno.Conn): Promise<void> {
     const writer = connection.writable.getWriter();
     let request = "";
+    let size: number | undefined;
     let turn = 0;
     for await (const bytes of connection.readable) {
       request += new TextDecoder("latin1").decode(bytes);
-      const length = Number(/content-length: (\d+)/i.exec(request)?.[1] ?? 0);
-      const headEnd = request.indexOf("\r\n\r\n");
-      if (headEnd < 0 || request.length < headEnd + 4 + length) continue;
+      size ??= sizeOf(request);
+      if (size === undefined || request.length < size) continue;
       requests.push(request);
-      request = "";
+      [request, size] = ["", undefined];
       const { send, close } = script(turn++);
       await writer.write(new TextEncoder().encode(send));
       if (close) return;

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { entryOf } from "../../shared/collections.ts";
 import { loadTokenizer, type Tokenizer } from "../../shared/content/tokenizer.ts";
 import type { TokenizerFiles } from "../../shared/content/tokenizer_files.ts";
 import { defaultTokenizerFolder, readTokenizerFolder } from "../../simulator/tokenizer_folder.ts";
@@ -22,18 +23,25 @@ function fetchFolder(name: TokenizerName): string {
 }
 
 export function tokenizerFolder(name: TokenizerName): string {
-  if (!folders.has(name)) folders.set(name, fetchFolder(name));
-  return folders.get(name)!;
+  return entryOf(folders, name, () => fetchFolder(name));
 }
 
 export function tokenizerFiles(name: TokenizerName): Promise<TokenizerFiles> {
   return readTokenizerFolder(tokenizerFolder(name));
 }
 
+/** Every calibration encodes the same few thousand words again. */
+function remembering(tokenizer: Tokenizer): Tokenizer {
+  const known = new Map<string, number[]>();
+  const encode: Tokenizer["encode"] = (text, options) => [
+    ...entryOf(known, `${!!options?.specialTokens} ${text}`, () => tokenizer.encode(text, options)),
+  ];
+  return { ...tokenizer, encode };
+}
+
 const loaded = new Map<TokenizerName, Promise<Tokenizer>>();
 
 /** Loaded once for each test file. */
 export function realTokenizer(name: TokenizerName): Promise<Tokenizer> {
-  if (!loaded.has(name)) loaded.set(name, tokenizerFiles(name).then(loadTokenizer));
-  return loaded.get(name)!;
+  return entryOf(loaded, name, () => tokenizerFiles(name).then(loadTokenizer).then(remembering));
 }

@@ -12,6 +12,7 @@ import {
   rowsOf,
 } from "../../../tests/support/prompts.ts";
 import { naturalText } from "../../../tests/support/sharegpt.ts";
+import { sized } from "../../../tests/support/size.ts";
 import { realTokenizer } from "../../../tests/support/tokenizers.ts";
 import { contentOf, literal } from "../../prompts/parts.ts";
 import type { Prompt } from "../../prompts/prompt_source.ts";
@@ -85,6 +86,8 @@ Deno.test("a cut inside an emoji leaves whole characters", async () => {
   assert.match(server.log.requests[2]!.prompt, /^(👩‍🚀)+$/u);
 });
 
+const LONG_LIMIT = sized({ quick: 2048, full: 8192 });
+
 for (
   const [client, dialect, type] of [
     ["gpt2", "vllm", "completion"],
@@ -93,17 +96,19 @@ for (
     [null, "llamacpp", "chat"],
   ] as const
 ) {
-  Deno.test(`long rows fit 8,192 with ${client} here and Qwen3 on ${dialect}`, async () => {
-    const settings = { dialect, maxModelLen: 8192, fastTokenize: true };
+  Deno.test(`long rows fit ${LONG_LIMIT} with ${client} here and Qwen3 on ${dialect}`, async () => {
+    const settings = { dialect, maxModelLen: LONG_LIMIT, fastTokenize: true };
     await using server = await instantServer("qwen3", settings);
     const plan = { api: { type }, data: dataset({ output_distribution: 10 }) };
     const { source, bill } = await promptsFor(server.url, client, plan);
-    const rows = rowsOf([14_000, 7500, 6500, 50].map((words) => prose(1, words)));
+    const rows = rowsOf(
+      [14_000, 7500, 6500, 50].map((words) => prose(1, Math.ceil(words * LONG_LIMIT / 8192))),
+    );
     const { counts } = await source.addRows(rows, ROW_OPTIONS);
     assert.deepEqual([counts.kept, counts.truncated, counts.verified], [4, 3, 4]);
     const { billed, meant } = await bill(4);
     assert.deepEqual(billed, meant);
-    assert.ok(billed.slice(0, 3).every((tokens) => tokens > 8170), `${billed}`);
+    assert.ok(billed.slice(0, 3).every((tokens) => tokens > LONG_LIMIT - 22), `${billed}`);
     assert.deepEqual(server.log.requests.map((it) => it.outputTokens), [10, 10, 10, 10]);
   });
 }

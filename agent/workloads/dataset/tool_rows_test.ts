@@ -11,6 +11,7 @@ import {
   promptsFor,
   ROW_OPTIONS,
 } from "../../../tests/support/prompts.ts";
+import { sized } from "../../../tests/support/size.ts";
 import { realTokenizer } from "../../../tests/support/tokenizers.ts";
 import { toolLoop, TOOLS, words } from "../../../tests/support/tool_rows.ts";
 import { BodyWriter } from "../../api/request_body.ts";
@@ -74,7 +75,7 @@ Deno.test("no cut parts a call from its result or touches its arguments", async 
   const chat = [system, ...toolLoop(3, 30), ...interrupted, ...toolLoop(4, 30, "c")];
   const calls = new Map(chat.flatMap((it) => it.tool_calls ?? []).map((call) => [call.id, call]));
   for (const type of ["chat", "responses", "anthropic_messages"]) {
-    for (let length = 280; length < 1170; length += 61) {
+    for (let length = 280; length < 1170; length += sized({ quick: 305, full: 61 })) {
       const exactly = length % 2 === 0;
       const data = dataset({
         output_distribution: 1,

@@ -29,11 +29,13 @@ function overlapsOf(prompts: readonly (readonly number[])[]): number[] {
 
 /** Two texts can go on alike for a word by chance. */
 function assertIdeal(prompts: readonly Prompt[]) {
-  const overlaps = overlapsOf(prompts.map((it) => gpt2.encode(contentOf(it) as string)));
+  const ids = prompts.map((it) => gpt2.encode(contentOf(it) as string));
+  const overlaps = overlapsOf(ids);
   for (const [at, { idealCachedTokens }] of prompts.entries()) {
     const excess = overlaps[at]! - idealCachedTokens!;
     assert.ok(excess === 0 || excess === 1, `${at}: ${idealCachedTokens}, not ${overlaps[at]}`);
   }
+  return ids;
 }
 
 /** The stages' prompts in order, made by three agents that go through their shares backwards. */
@@ -51,13 +53,11 @@ Deno.test("random prompts share nothing, or what prefix_hit_rate asks, also afte
   for (const [rate, lengths] of [[0, varied], [0.6, varied], [0.6, 50], [0.9, 200]] as const) {
     const data = { input_distribution: lengths, prefix_hit_rate: rate };
     const prompts = await dealt(() => offlineSource({ data }, gpt2), 150, 50);
-    assertIdeal(prompts);
+    const ids = assertIdeal(prompts);
     const blocks = sumOf(prompts, (it) => it.idealCachedTokens! - it.idealCachedTokens! % 16);
     const reached = blocks / sumOf(prompts, (it) => it.inputTokens);
     assert.ok(Math.abs(reached - rate) < 0.012, `${reached} for ${rate}`);
-    for (const it of prompts) {
-      assert.equal(gpt2.encode(contentOf(it) as string).length, it.inputTokens);
-    }
+    assert.deepEqual(ids.map(({ length }) => length), prompts.map((it) => it.inputTokens));
   }
 });
 

@@ -5,6 +5,7 @@ import { InputError } from "../../../shared/errors.ts";
 import { openData, parquetFixture, promptsOf } from "../../../tests/support/datasets.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
+import { sized } from "../../../tests/support/size.ts";
 import { readTrace } from "../traces/trace.ts";
 import { CODECS } from "./parquet_page.ts";
 import { parquetRecords } from "./parquet_records.ts";
@@ -184,7 +185,7 @@ Deno.test("a changed byte never gives more than an input error, or rows of anoth
   let refused = 0;
   for (const kind of ["snappy", "lz4", "none"]) {
     const clean = bytesOf(`chats.${kind}`);
-    for (let at = 4; at < clean.length; at += 37) {
+    for (let at = 4; at < clean.length; at += sized({ quick: 111, full: 37 })) {
       const path = await folder.write("a", clean.with(at, clean[at]! ^ 0x55));
       const rows = await valuesIn(path, at % 2 ? 0 : undefined).catch((error) => {
         assert.ok(error instanceof InputError, String(error));

@@ -4,6 +4,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { TRACE_COLUMNS } from "../../../shared/content/trace.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
+import { IS_FULL_SIZE, sized } from "../../../tests/support/size.ts";
 import { jsonLines } from "../../../tests/support/traces.ts";
 import { readTrace } from "./trace.ts";
 import type { TraceFile, TraceUse } from "./trace_builder.ts";
@@ -191,7 +192,8 @@ Deno.test("a table's times read as in JSON, however a spreadsheet spells them", 
 
 Deno.test("BurstGPT's largest file has 5.3 million rows, which are held in 16 bytes each", async () => {
   await using folder = await testFolder();
-  const rows = "7,9,3\n".repeat(5_339_999);
+  const count = sized({ quick: 153_400, full: 5_340_000 });
+  const rows = "7,9,3\n".repeat(count - 1);
   const file = await folder.write(
     "burst.csv",
     `Timestamp,Request tokens,Response tokens\n${rows}9,8,2`,
@@ -199,12 +201,12 @@ Deno.test("BurstGPT's largest file has 5.3 million rows, which are held in 16 by
   const { trace } = await readTrace({ file }, { times: true, prompts: "rows" });
   const { at, inputTokens, outputTokens } = trace;
   assert.deepEqual([at.length, at.at(-1), inputTokens.at(-1), outputTokens.at(-1)], [
-    5_340_000,
+    count,
     2,
     8,
     2,
   ]);
-  assert.equal(sumOf(TRACE_COLUMNS, (name) => trace[name].buffer.byteLength), 16 * 5_340_000);
+  assert.equal(sumOf(TRACE_COLUMNS, (name) => trace[name].buffer.byteLength), 16 * count);
 });
 
 Deno.test("a trace that gives only lengths needs no times", async () => {
@@ -264,9 +266,15 @@ Deno.test("a bad or ambiguous row is named by line", async () => {
     [azure("1").replace("900", "-9"), /:2: ContextTokens is "-9"/],
     [azure(), /has no rows/],
     ["when,size\n1,2\n", /"when", "size".*ContextTokens/],
-    [gzipSync(`${azure()}${"1,1,1\n".repeat(30_000_001)}`), /limit of 30,000,000 rows/],
   ];
   for (const [content, message, keys] of cases) {
     await assertRefused(read(content, keys), message);
   }
 });
+
+if (IS_FULL_SIZE) {
+  Deno.test("a trace of more than 30,000,000 rows is refused", async () => {
+    const content = gzipSync(`${azure()}${"1,1,1\n".repeat(30_000_001)}`);
+    await assertRefused(read(content), /limit of 30,000,000 rows/);
+  });
+}

@@ -3,6 +3,7 @@ import { Random } from "../../../shared/load/random.ts";
 import { Tally } from "../../../shared/metrics/tally.ts";
 import { parseThreshold } from "../../../shared/plan/values/threshold.ts";
 import { sampleRun } from "../../../tests/support/sample_run.ts";
+import { sized } from "../../../tests/support/size.ts";
 import { checkThresholds } from "../../judge/conclusions/thresholds.ts";
 import { Recoveries } from "./recovery.ts";
 
@@ -111,7 +112,7 @@ Deno.test("a stage of hours is judged as a short one is", () => {
 });
 
 Deno.test("chance alone seldom fails a healthy server, and a spell at twice the limit is timed", () => {
-  const SEEDS = Array.from({ length: 20 }, (_, seed) => seed);
+  const SEEDS = Array.from({ length: sized({ quick: 4, full: 20 }) }, (_, seed) => seed);
   const limits = [
     ["ttft.p90 < 500ms", 0.05],
     ["ttft.p99 < 500ms", 0.003],
@@ -128,7 +129,10 @@ Deno.test("chance alone seldom fails a healthy server, and a spell at twice the 
         const server: Server = () => random.uniform() < badShare ? bad : 0.1;
         return judge(text, server, { rate, seconds })[0]![0] === "missed";
       });
-      assert.ok(misses.length <= 1, `${text}, at ${rate}/s: ${misses.length} misses`);
+      assert.ok(
+        misses.length <= SEEDS.length / 20,
+        `${text}, at ${rate}/s: ${misses.length} misses`,
+      );
     }
   }
   for (const seed of SEEDS) {

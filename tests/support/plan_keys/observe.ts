@@ -4,6 +4,10 @@ import { basename, join } from "node:path";
 import tls from "node:tls";
 import { startAgent } from "../../../agent/host/serve.ts";
 import { type Connect, localAgents } from "../../../coordinator/fleet/connection.ts";
+import { configFile } from "../../../coordinator/formats/config_file.ts";
+import { DERIVED_FILES } from "../../../coordinator/formats/registry.ts";
+import { reportPage } from "../../../coordinator/formats/report_page.ts";
+import { summaryMarkdown } from "../../../coordinator/formats/summary_markdown.ts";
 import { Run, type RunOutcome } from "../../../coordinator/run/run.ts";
 import { uploadReport } from "../../../coordinator/sinks/upload.ts";
 import type { Bus } from "../../../shared/bus/bus.ts";
@@ -51,7 +55,8 @@ function fakePorts() {
     postMessage: (data) => void setTimeout(() => other().onmessage?.({ data })),
     close() {},
   });
-  const [port1, port2]: Port[] = [port(() => port2!), port(() => port1!)];
+  const port1: Port = port(() => port2);
+  const port2: Port = port(() => port1);
   return { port1, port2 };
 }
 
@@ -166,6 +171,14 @@ function standInForNetwork(world: World, seen: Observation, isLoad: () => boolea
   };
 }
 
+/** Saves making the files whose text `filesOf` leaves out. */
+export function skipUnreadFiles() {
+  const makers = DERIVED_FILES as unknown[];
+  for (const maker of [configFile, reportPage, summaryMarkdown]) {
+    makers.splice(makers.indexOf(maker), 1);
+  }
+}
+
 function filesOf({ folder, files, report }: RunOutcome, home: string) {
   const read = (file: string) => {
     if (/(config\.yaml|\.html|\.md)$/.test(file)) return "";
@@ -183,7 +196,8 @@ function restartChance() {
   let state = 1;
   Math.random = () => (state = state * 48271 % 2147483647) / 2147483647;
   crypto.getRandomValues = (bytes) => {
-    (bytes as Uint8Array).forEach((_, at, all) => all[at] = Math.random() * 256);
+    new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength)
+      .forEach((_, at, all) => all[at] = Math.random() * 256);
     return bytes;
   };
 }

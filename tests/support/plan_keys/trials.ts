@@ -42,6 +42,15 @@ export const SHOWS_IN: Record<string, Trial["in"]> = {
   report: "files",
 };
 
+/** Taken for the sake of inference-perf's configs, and always warned of. */
+const NEVER_APPLY =
+  /\.(total_count|trust_remote_code|worker_max_tcp_connections|use_server_output_tokens|predecessor_wait_timeout_sec|datagen_workers|weka_trace_replay\.(include_errors|override_tool_call_max_tokens|bad_tool_call_handling))$/;
+
+/** What some context must show of a key. */
+export function expectedOf(key: string) {
+  return NEVER_APPLY.test(key) ? "warned" : "effect";
+}
+
 /** Every key that holds a value rather than more keys. Lists stand for their first item. */
 export function leavesOf(shape: Shape = PLAN_SHAPE, key = ""): [string, Shape][] {
   const { properties, items, additionalProperties: others } = flatten(shape);

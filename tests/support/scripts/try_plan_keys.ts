@@ -4,16 +4,27 @@ import { ignoredKeyWarnings } from "../../../coordinator/plan/ignored_keys.ts";
 import { parsePlan } from "../../../coordinator/plan/load.ts";
 import { shownKey } from "../../../coordinator/plan/problems.ts";
 import { isDistribution, pathOf, shapeAt } from "../../../coordinator/plan/shape.ts";
+import { entryOf } from "../../../shared/collections.ts";
 import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { type Context, CONTEXTS, type Keys, writeInputs } from "../plan_keys/contexts.ts";
 import { isMediaKey, writeMedia } from "../plan_keys/media_trials.ts";
-import { type Observation, observe, type World } from "../plan_keys/observe.ts";
-import { inWorkload, leavesOf, SHOWS_IN, type Trial, trialOf } from "../plan_keys/trials.ts";
+import { type Observation, observe, skipUnreadFiles, type World } from "../plan_keys/observe.ts";
+import {
+  expectedOf,
+  inWorkload,
+  leavesOf,
+  SHOWS_IN,
+  type Trial,
+  trialOf,
+} from "../plan_keys/trials.ts";
 import { useVirtualTime } from "../stand_ins/virtual_process.ts";
 
-// Tries every key of the plan in every context, and prints a line of JSON for each finding.
-// Arguments: an empty folder, and optionally a pattern for keys, which are then run in every context.
+// Tries every key of the plan, and prints a line of JSON for each finding. Arguments: an empty
+// folder, a reach, and optionally a pattern for keys, which are then run in every context.
+
+/** A key is tried until one context shows what it does, or in all of them. */
+export type Reach = "somewhere" | "everywhere";
 
 export interface Finding {
   key: string;
@@ -22,7 +33,8 @@ export interface Finding {
   detail?: string;
 }
 
-const [folder = "", pattern = ""] = Deno.args;
+const [folder = "", reach, pattern = ""] = Deno.args;
+const isThorough = reach === "everywhere" || pattern !== "";
 
 const shown = new Set<string>();
 const triedInMix = new Set<string>();
@@ -30,7 +42,19 @@ const triedInMix = new Set<string>();
 /** Data and load keys are run in every context. To save time, the others are run in every third. */
 function isDue(key: string, context: Context) {
   const turn = key.length + CONTEXTS.indexOf(context);
-  return pattern !== "" || /^(data|load)\./.test(key) || !shown.has(key) || turn % 3 === 0;
+  return !isThorough || pattern !== "" || /^(data|load)\./.test(key) || !shown.has(key) ||
+    turn % 3 === 0;
+}
+
+/** The key's name in a mix, if it is to be tried there too. A quick pass tries one of each section. */
+function dueInMix(key: string) {
+  const isSample = /^(server\.model_name|api\.type|tokenizer\.revision|data\.type)$/.test(key);
+  return isThorough || isSample ? inWorkload(key) : null;
+}
+
+function isProven(key: string) {
+  const own = dueInMix(key);
+  return shown.has(key) && (own === null || shown.has(own) || !triedInMix.has(own));
 }
 
 function isInDistribution(key: string) {
@@ -38,7 +62,7 @@ function isInDistribution(key: string) {
 }
 
 function tell(finding: Finding) {
-  if (finding.outcome === "effect") shown.add(finding.key);
+  if (finding.outcome === (isThorough ? "effect" : expectedOf(finding.key))) shown.add(finding.key);
   console.log(JSON.stringify(finding));
 }
 
@@ -156,25 +180,29 @@ async function tryIn(context: Context, trials: [string, Trial][]) {
   if (first.load.length === 0) throw new Error(`"${context.name}" sends nothing`);
   const idle = new Map<Keys, Keys>();
   const [nothing, written] = [{}, draftOf(context.keys)];
+  const bases = new Map<Keys, Plan | null>();
   for (const [key, trial] of trials) {
+    if (!isThorough && isProven(key)) continue;
     const { given = nothing, also = {}, value } = trial;
     // The effect would be that of the map which the key brings with it.
     const isField = isInDistribution(key) && !isMediaKey(key) ||
       key.startsWith("fleet.regions.");
     if (isField && written.get(key.replace(/\.\w+$/, "")) === undefined) continue;
-    const base = given === nothing ? plain : planOf(context.keys, given);
+    const base = entryOf(bases, given, () => planOf(context.keys, given));
     if (base === null) continue;
     const changed = planOf(context.keys, given, { [key]: value }, also);
     const isLocal = !context.world.broker;
     const venue = { isLocal, takesAll: !isLocal && !changed?.fleet.agents };
     if (changed === null) tell({ key, context: context.name, outcome: "refused" });
     else if (names(ignoredKeyWarnings(changed, venue).map(({ message }) => message), key)) {
+      // Each set of givens costs two more runs.
+      if (!isThorough && given !== nothing && expectedOf(key) === "effect") continue;
       idle.set(given, { ...idle.get(given), [key]: value, ...also });
     } else if (isDue(key, context)) {
       const world = { ...context.world, ...trial.world };
       const verdict = await effectOf(key, trial, base, changed, world);
       tell({ key, context: context.name, ...verdict });
-      const own = inWorkload(key);
+      const own = dueInMix(key);
       if (verdict.outcome !== "effect" || own === null || shown.has(own)) continue;
       const [before, after] = [
         mixOf(context.keys, given),
@@ -215,6 +243,7 @@ async function main() {
   Deno.exit(0);
 }
 
+if (!isThorough) skipUnreadFiles();
 useVirtualTime();
 // Without this, a run that waits for ever would end the process as if all were well.
 Deno.exitCode = 1;

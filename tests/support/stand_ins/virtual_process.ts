@@ -23,7 +23,17 @@ function schedule(action: () => void, ms = 0, repeats = false) {
   return timer;
 }
 
+/** No time passes during a call on a file anyway, so a trip to another thread is only a cost. */
+function useBlockingFiles() {
+  for (const name of ["mkdir", "open", "remove", "rename", "stat", "writeTextFile"] as const) {
+    const call = Deno[`${name}Sync`] as (...given: unknown[]) => unknown;
+    Object.assign(Deno, { [name]: (...given: unknown[]) => Promise.try(call, ...given) });
+  }
+  Deno.FsFile.prototype.syncData = () => Promise.resolve();
+}
+
 export function useVirtualTime() {
+  useBlockingFiles();
   const clear = (timer?: ReturnType<typeof schedule>) => timer?.cancel?.();
   Object.assign(globalThis, {
     setTimeout: (action: () => void, ms: number) => schedule(action, ms),
@@ -42,5 +52,7 @@ export function useVirtualTime() {
     return controller.signal;
   };
   Object.assign(Atomics, { waitAsync: () => ({ value: new Promise(() => {}) }) });
+  // Every run would read and check all of this machine's certificates.
+  for (const name of ["SSL_CERT_FILE", "DENO_CERT"]) Deno.env.delete(name);
   addEventListener("beforeunload", (event) => time.step() && event.preventDefault());
 }
