@@ -1,3 +1,4 @@
+import { concluded } from "../judge/conclusions/conclusion.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
 import { leadingServers } from "../report/roster.ts";
 import type { ReportFile } from "./report_file.ts";
@@ -15,6 +16,13 @@ type Column = [
 
 function timeOf(stage: ReportStage, { started_at }: Report): string | null {
   return started_at && new Date(Date.parse(started_at) + stage.start * 1000).toISOString();
+}
+
+/** Null without thresholds, or if none was missed and one has no verdict. */
+function thresholdsMet({ thresholds }: ReportStage): boolean | null {
+  const outcomes = thresholds.map(({ outcome }) => outcome);
+  if (outcomes.includes("missed")) return false;
+  return outcomes.length === 0 || outcomes.includes("no_verdict") ? null : true;
 }
 
 const COUNTS = ["planned", "succeeded", "failed", "cancelled", "unsent", "lost"] as const;
@@ -45,11 +53,7 @@ export const COLUMNS: readonly Column[] = [
   ["warmup", "BOOLEAN", (stage) => stage.warmup],
   ["stopped", "BOOLEAN", (stage) => stage.stopped],
   ["client_limited", "BOOLEAN", (stage) => stage.client_limited],
-  [
-    "thresholds_met",
-    "BOOLEAN",
-    ({ thresholds }) => thresholds.length === 0 ? null : thresholds.every(({ passed }) => passed),
-  ],
+  ["thresholds_met", "BOOLEAN", thresholdsMet],
   ["load", "STRING", (stage) => stage.shape.kind],
   ["planned_rate", "FLOAT", (stage) => stage.planned_rate],
   ["concurrency", "INTEGER", ({ shape }) => "concurrency" in shape ? shape.concurrency : null],
@@ -68,7 +72,7 @@ export const COLUMNS: readonly Column[] = [
 ];
 
 export function stageRows(report: Report): StageRow[] {
-  return report.stages.map((stage) =>
+  return concluded(report).stages.map((stage) =>
     Object.fromEntries(COLUMNS.map(([name, , read]) => [name, read(stage, report) ?? null]))
   );
 }

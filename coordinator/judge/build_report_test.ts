@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
 import { type CounterName, Tally } from "../../shared/metrics/tally.ts";
 import { sampleRun } from "../../tests/support/sample_run.ts";
+import { stageRows } from "../formats/stage_rows.ts";
 import { reportSchema } from "../report/schema.ts";
 import type { Ending, RunRecord, StageRecord } from "../results/record.ts";
 import { buildReport } from "./build_report.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { checkThresholds } from "./conclusions/thresholds.ts";
 
 const template = sampleRun({ stages: 1, duration: 1 });
 const LIMITED = [{
@@ -155,9 +155,20 @@ Deno.test("thresholds compare in the report's units, and fail without samples", 
     "tpot.p99 < 1s": [null, false],
     "goodput > 0%": [null, false],
   };
-  const results = checkThresholds(Object.keys(expected), stage(0, { failed: 25 }), {});
+  const plan = { ...template.plan, thresholds: Object.keys(expected) };
+  const results =
+    buildReport(run([{ failed: 25 }], { plan, goodputLimits: {} })).stages[0]!.thresholds;
   const actual = results.map(({ threshold, observed, passed }) => [threshold, [observed, passed]]);
   assert.deepEqual(Object.fromEntries(actual), expected);
+});
+
+Deno.test("a stage's row says that thresholds were met or missed only where there is a verdict", () => {
+  const stages = [{}, { ttftMs: 900 }, { unsent: 50 }, { lost: 1 }, {
+    ttftMs: 900,
+    with: { clientLimits: LIMITED },
+  }];
+  const rows = stageRows(buildReport(run(stages)));
+  assert.deepEqual(rows.map((row) => row.thresholds_met), [true, false, null, null, null]);
 });
 
 Deno.test("each finding in the numbers gets its warning, and nothing else does", () => {
@@ -277,6 +288,7 @@ Deno.test("bunched replies are warned of only where they are too many for chance
   assert.deepEqual(ofFourTokens, [false, true]);
   const instant = { no_tpot_at_once: 100 };
   assert.deepEqual([warned(instant, 3), warned(instant, 3, 1, ["tpot.p99 < 1s"])], [false, true]);
+  assert.equal(warned(instant, 3, 1, ["tokens_per_sec_per_user.p10 > 30"]), true);
 });
 
 Deno.test("short outputs get the advice that fits the plan, or none if it allows them", () => {

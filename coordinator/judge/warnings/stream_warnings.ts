@@ -1,15 +1,16 @@
 // Warnings about streams whose arrivals do not show the server's times.
+import { USER_SPEED } from "../../../shared/metrics/catalog.ts";
 import { parseThreshold } from "../../../shared/plan/values/threshold.ts";
 import { outOf } from "../../report/numbers.ts";
 import type { Checks, Evidence } from "./evidence.ts";
 
 /** Agents that paused for this many seconds find whole bursts waiting, whatever the server does. */
 const AGENT_PAUSE = 0.05;
-/** A pause, or a loss on the network, bunches a few replies of any run. */
+/** How many replies must come in bursts. In any run, a pause or a lost packet does that to a few. */
 const HELD = { replies: 3, share: 0.02, shareAfterPause: 0.2, mostOfThem: 0.5 } as const;
-/** A short reply may come at once by chance, and a quick one had no time to be held. */
+/** The same for replies that come all at once, as a short or quick one may without any buffering. */
 const SHORT = { share: 0.9, manyShare: 0.25, many: 20, seconds: 0.03, perToken: 0.002 } as const;
-const PACE_METRICS = ["tpot", "itl", "chunk_gap"];
+const PACE_METRICS = ["tpot", "itl", "chunk_gap", USER_SPEED];
 
 function limitsPace({ record }: Evidence): boolean {
   const limited = record.plan.thresholds.map((text) => parseThreshold(text).metric);
