@@ -2,7 +2,7 @@ import { sumOf, tabulate } from "../../shared/collections.ts";
 import type { MediaKind } from "../../shared/content/media.ts";
 import { Histogram } from "../../shared/metrics/histogram.ts";
 import type { Span } from "../../shared/metrics/tally.ts";
-import { histogramOf, scaleOf } from "../report/distribution.ts";
+import { histogramOf, scaleOf, totalOf } from "../report/distribution.ts";
 import { itemsOf } from "../report/media.ts";
 import { lainStretches } from "../report/numbers.ts";
 import type { MetricName, ReportResults } from "../report/results_schema.ts";
@@ -137,7 +137,7 @@ function failures(results: ReportResults, percents: Percents): Json {
     count: results.requests.failed,
     request_latency: spreadOf(results, "failed_latency", percents),
     prompt_tokens: {
-      total: prompts === null ? split : Math.round(prompts.mean * prompts.count),
+      total: prompts === null ? split : totalOf(prompts),
       cached: split,
       uncached: split,
       ...spreadOf(results, "failed_input_tokens", percents),
@@ -189,14 +189,14 @@ function adapterStems(report: Report): Map<string, string> {
   return stems;
 }
 
-/** These files take their rates over spans, which must not hold the time that a resumed run lay. */
-export function withoutLainTime(results: ReportResults, report: Report): ReportResults {
-  const lain = lainStretches(report);
+/** These files take their rates over spans, which must leave out the gap before a resume. */
+export function withoutResumeGaps(results: ReportResults, report: Report): ReportResults {
+  const gaps = lainStretches(report);
   const shortened = (span: Span | null): Span | null =>
     span && {
       first: span.first,
       last: span.last -
-        sumOf(lain, ([from, to]) =>
+        sumOf(gaps, ([from, to]) =>
           Math.max(0, Math.min(to, span.last) - Math.max(from, span.first))),
     };
   const { starts, requests, successes } = results.spans;
@@ -210,7 +210,7 @@ export function lifecycleFiles(report: Report): ReportFile[] {
   const files: ReportFile[] = [];
   function add(stem: string, results: ReportResults, stage?: ReportStage): void {
     if (results.spans.starts === null) return;
-    const content = lifecycle(withoutLainTime(results, report), wanted.percentiles, stage);
+    const content = lifecycle(withoutResumeGaps(results, report), wanted.percentiles, stage);
     files.push(jsonFile(`${stem}_lifecycle_metrics.json`, content));
   }
   if (wanted.summary) add("summary", report.summary);

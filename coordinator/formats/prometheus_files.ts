@@ -6,6 +6,7 @@ import {
   type ServerStatistics,
   type ServerWindow,
 } from "../report/server_metrics_schema.ts";
+import { ratio } from "../report/statistics.ts";
 import { jsonFile, type ReportFile } from "./report_file.ts";
 
 type Figure = number | null;
@@ -14,8 +15,8 @@ function rounded(value: Figure | undefined): Figure {
   return value === null || value === undefined ? null : Number(value.toFixed(6));
 }
 
-function ratio(part: Figure, whole: Figure, scale = 1): Figure {
-  return part === null || !whole ? null : rounded(scale * part / whole);
+function roundedRatio(part: Figure, whole: Figure, scale = 1): Figure {
+  return rounded(ratio(part && scale * part, whole));
 }
 
 function meanOf(statistics: ServerStatistics | null): { mean: Figure } {
@@ -33,15 +34,15 @@ function layoutOf({ seconds, totals, gauges, distributions }: ServerWindow): obj
     return tabulate(names, (name) => quantilesOf(distributions[name]));
   }
   function length(perRequest: ServerStatistics | null, total: Figure): object {
-    const mean = rounded(perRequest?.mean) ?? ratio(total, totals.requests);
-    return { mean, rate: ratio(total, seconds) };
+    const mean = rounded(perRequest?.mean) ?? roundedRatio(total, totals.requests);
+    return { mean, rate: roundedRatio(total, seconds) };
   }
   function hitPercent(cache: "prefix_cache" | "external_prefix_cache" | "mm_cache"): object {
-    return { mean: ratio(totals[`${cache}_hits`], totals[`${cache}_queries`], 100) };
+    return { mean: roundedRatio(totals[`${cache}_hits`], totals[`${cache}_queries`], 100) };
   }
   const successes = {
     count: totals.requests,
-    rate: ratio(totals.requests, seconds),
+    rate: roundedRatio(totals.requests, seconds),
     prompt_len: length(distributions.request_prompt_tokens, totals.input_tokens),
     output_len: length(distributions.request_generation_tokens, totals.output_tokens),
     queue_len: meanOf(gauges.waiting),

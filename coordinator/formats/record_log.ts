@@ -28,6 +28,21 @@ function isArray(name: string): boolean {
   return name.endsWith(".json");
 }
 
+/** What a log holds before its first record. */
+export function logOpening(name: string): string {
+  return isArray(name) ? OPENING : "";
+}
+
+/** In an array, a line leads with its comma, so that it is complete without the next. */
+export function logLine(name: string, record: string, isFirst: boolean): string {
+  return `${!isArray(name) ? "" : isFirst ? " " : ","}${record}\n`;
+}
+
+/** The record in a line without its break. Empty for an array's brackets. */
+export function recordIn(name: string, line: string): string {
+  return isArray(name) ? line.slice(1) : line;
+}
+
 function append(file: Deno.FsFile, text: string): void {
   const bytes = encoder.encode(text);
   for (let at = 0; at < bytes.length;) at += file.writeSync(bytes.subarray(at));
@@ -101,7 +116,7 @@ export class RecordLog<Item, Origin> {
         const mode = folder.isResumed ? { append: true, create: true } : { createNew: true };
         const file = Deno.openSync(folder.pathOf(name), { write: true, ...mode });
         const { size } = file.statSync();
-        if (isArray(name) && size === 0) append(file, OPENING);
+        if (size === 0) append(file, logOpening(name));
         this.#hasRecords ||= isArray(name) && size > OPENING.length;
         return { name, file, spell };
       });
@@ -125,9 +140,10 @@ export class RecordLog<Item, Origin> {
 
   #append(records: readonly Item[], origin: Origin): void {
     for (const { name, file, spell } of this.#files) {
-      const lead = (at: number): string =>
-        !isArray(name) ? "" : this.#hasRecords || at > 0 ? "," : " ";
-      append(file, records.map((record, at) => `${lead(at)}${spell(record, origin)}\n`).join(""));
+      const lines = records.map((record, at) =>
+        logLine(name, spell(record, origin), at === 0 && !this.#hasRecords)
+      );
+      append(file, lines.join(""));
     }
     this.#hasRecords ||= records.length > 0;
   }
@@ -144,9 +160,8 @@ export class RecordLog<Item, Origin> {
       }
     }
     if (this.#failure === null) return null;
-    const isOfRequests = this.#noun === "request";
     return {
-      code: isOfRequests ? "per_request_incomplete" : "per_session_incomplete",
+      code: this.#noun === "request" ? "per_request_incomplete" : "per_session_incomplete",
       message: `The per-${this.#noun} files could not be finished and lack up to ${
         counted(this.#dropped, this.#noun)
       }: ${this.#failure}`,

@@ -1,17 +1,13 @@
 // inference-perf's session files, with its keys and units. It calls a session's requests events.
 import { RATIO_SCALE } from "../../shared/metrics/catalog.ts";
 import { cancelledCalls, type SessionRecord } from "../../shared/sessions/session_record.ts";
-import { histogramOf } from "../report/distribution.ts";
+import { histogramOf, totalOf } from "../report/distribution.ts";
 import type { MetricName, ReportResults } from "../report/results_schema.ts";
 import type { Report } from "../report/schema.ts";
 import { lengthOf, ratio } from "../report/statistics.ts";
-import { spread, spreadOf, withoutLainTime } from "./inference_perf.ts";
+import { spread, spreadOf, withoutResumeGaps } from "./inference_perf.ts";
 import { LOG_NAMES, type LogFolder, RecordLog } from "./record_log.ts";
 import { jsonFile, type ReportFile } from "./report_file.ts";
-
-function totalOf(results: ReportResults, metric: MetricName): number {
-  return Math.round((results[metric]?.mean ?? 0) * (results[metric]?.count ?? 0));
-}
 
 function summaryOf(results: ReportResults, percents: readonly number[]): object {
   const { succeeded, failed, cancelled } = results.sessions!;
@@ -23,9 +19,9 @@ function summaryOf(results: ReportResults, percents: readonly number[]): object 
     num_sessions_completed: succeeded + failed,
     num_sessions_succeeded: succeeded,
     num_sessions_failed: failed,
-    total_events: totalOf(results, "session_calls"),
-    total_events_completed: totalOf(results, "session_calls_succeeded"),
-    total_events_cancelled: totalOf(results, "session_calls_cancelled"),
+    total_events: totalOf(results.session_calls),
+    total_events_completed: totalOf(results.session_calls_succeeded),
+    total_events_cancelled: totalOf(results.session_calls_cancelled),
     sessions_per_second: ratio(succeeded + failed, lengthOf(results.spans.requests)),
     session_duration_sec: of("completed_session_duration"),
     num_events: of("session_calls"),
@@ -49,7 +45,7 @@ export function sessionFiles(report: Report): ReportFile[] {
   return parts.filter(([, results]) => results.session_calls).map(([stem, results]) =>
     jsonFile(
       `${stem}_session_lifecycle_metrics.json`,
-      summaryOf(withoutLainTime(results, report), percentiles),
+      summaryOf(withoutResumeGaps(results, report), percentiles),
     )
   );
 }

@@ -32,7 +32,10 @@ interface Scope {
     & { cost?: Cost };
 }
 
-/** A region or a workload is planned its part of the stage's rate. An adapter or a replica is not known to be. */
+/**
+ * A region or a workload gets its share of the stage's planned rate. Adapters and replicas have
+ * none.
+ */
 function plannedRateOf({ scope, stage, results }: Scope): number | null {
   const rate = stage?.planned_rate ?? null;
   if (rate === null || scope === "stage") return rate;

@@ -1,4 +1,4 @@
-// The parts of a report that are the record's own facts, in the report's layout.
+// The parts of a report that need no judgement, and are only copied into its layout.
 import { jointDigest, listedInputs } from "../io/input_files.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { shownUrl } from "../../shared/plan/values/server_url.ts";
@@ -55,10 +55,16 @@ export function findingsOf(
   };
 }
 
+/** The figures of embeddings or rerank, which count inputs and have no output. */
+function pooled<Figures extends object>(
+  figures: Figures,
+): Omit<Figures, "output_tokens"> & { inputs: number; output_tokens: null } {
+  return { inputs: 0, ...figures, output_tokens: null };
+}
+
 function pooledPoint({ regions, ...point }: TimelinePoint): Report["timeline"][number] {
-  const inRegions = Object.entries(regions ?? {})
-    .map(([name, figures]) => [name, { inputs: 0, ...figures, output_tokens: null }]);
-  return { inputs: 0, ...point, output_tokens: null, regions: Object.fromEntries(inRegions) };
+  const inRegions = Object.entries(regions ?? {}).map(([name, figures]) => [name, pooled(figures)]);
+  return { ...pooled(point), regions: Object.fromEntries(inRegions) };
 }
 
 /** Where nothing is generated, output tokens are absent, and not 0. */
@@ -71,12 +77,8 @@ export function timelineOf(
   return pooling.length === 0 ? points : points.map((point) => ({
     ...point,
     workloads: Object.fromEntries(
-      Object.entries(point.workloads ?? {}).map((
-        [name, figures],
-      ) => [
-        name,
-        pooling.includes(name) ? { inputs: 0, ...figures, output_tokens: null } : figures,
-      ]),
+      Object.entries(point.workloads ?? {})
+        .map(([name, figures]) => [name, pooling.includes(name) ? pooled(figures) : figures]),
     ),
   }));
 }

@@ -26,7 +26,10 @@ function idealRateOf(counters: CacheCounters, requests: number, input: number): 
   return isKnown ? counters.ideal_cached_tokens / input : null;
 }
 
-/** `inRun` is how the servers reported in the whole run, which decides what their silence means. */
+/**
+ * `inRun` is how the servers reported in the whole run. It decides whether a reply without a count
+ * was a miss.
+ */
 export function cacheRatesOf(
   { counters, histograms, cacheHabits }: Tally,
   inRun?: CacheHabits,
@@ -48,7 +51,10 @@ export function cacheRepliesOf(
   return { reported, taken_as_misses: misses, unknown };
 }
 
-/** A bin does not know its replies' servers, so their silence must mean one thing in all the tally. */
+/**
+ * A bin does not record servers, so it has a rate only if all replies without a count were misses,
+ * or none.
+ */
 function binHitRateOf({ counters }: Bin, tally: Tally, missed: number): number | null {
   if (missed === 0 || counters.cache_silent_input === 0) return hitRateOf(counters, 0);
   const areAllMisses = missed === tally.counters.cache_silent_input;
@@ -99,7 +105,7 @@ function ratesText(results: Statistics): string {
     return "the server reported no cached tokens: it had no hit, or does not say (vLLM needs " +
       `--enable-prompt-tokens-details)${best}`;
   }
-  // The ideal is of all the successes, so it would be no measure for a rate that is of some.
+  // The ideal covers all successes, so it is not shown beside a rate that covers only some.
   return `${formatShare(rate)} of input tokens were cached` +
     (results.cache_replies?.unknown ? " where the server said" : best);
 }

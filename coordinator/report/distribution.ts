@@ -5,8 +5,7 @@ import { InputError } from "../../shared/errors.ts";
 import { isTime, metricNamed, RATIO_SCALE } from "../../shared/metrics/catalog.ts";
 import { Histogram } from "../../shared/metrics/histogram.ts";
 import { NANOSECONDS_PER_SECOND } from "../../shared/metrics/tally.ts";
-import type { MetricName, ReportResults } from "./results_schema.ts";
-import type { DistributionSummary } from "./results_schema.ts";
+import type { DistributionSummary, MetricName, ReportResults } from "./results_schema.ts";
 
 /** These open version 2 of the format. */
 const HDR_COOKIES = { plain: 0x1c849313, compressed: 0x1c849314 } as const;
@@ -54,6 +53,11 @@ function summaryOf(histogram: Histogram, scale: number): DistributionSummary {
 /** Its statistics in the report's units; null when empty. */
 export const describe = remembered(summaryOf);
 
+/** The sum of a distribution of whole numbers. */
+export function totalOf(summary: DistributionSummary | null | undefined): number {
+  return summary ? Math.round(summary.mean * summary.count) : 0;
+}
+
 /** 1 / TPOT, in millionths of a token a second. It is derived here, so that it costs agents nothing. */
 const inverted = remembered(
   (tpot: Histogram): { speeds: Histogram; summary: DistributionSummary } => {
@@ -84,8 +88,8 @@ function pushVarint(bytes: number[], value: number): void {
 }
 
 /**
- * HdrHistogram's compressed base64; null when empty. The library visits every empty bucket, which
- * took a tenth of a large fleet's coordinator.
+ * HdrHistogram's compressed base64; null when empty. The library's encoder visits every empty bucket,
+ * which costs a tenth of the coordinator's CPU time with a large fleet.
  */
 export const encode = remembered((histogram: Histogram): string => {
   const counts: number[] = [];

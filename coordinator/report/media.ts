@@ -6,6 +6,7 @@ import {
   sizeName,
 } from "../../shared/content/media.ts";
 import { counted } from "../../shared/text.ts";
+import { totalOf } from "./distribution.ts";
 import { formatNumber } from "./numbers.ts";
 import type { Statistics } from "./results_schema.ts";
 
@@ -14,8 +15,7 @@ const MOST_SIZES_NAMED = 6;
 
 /** The items of one kind in successful requests. */
 export function itemsOf(results: Statistics, kind: MediaKind): number {
-  const counts = results[`${kind}_count`];
-  return counts ? Math.round(counts.mean * counts.count) : 0;
+  return totalOf(results[`${kind}_count`]);
 }
 
 /** "120 images (2/s); 1.4 MB a request". Null without media. */

@@ -58,8 +58,9 @@ export function formatShape(shape: StageShape): string {
 }
 
 /** "eu", "ap, eu", "a, b, c, d, e and 7 more". */
-export function formatNames(names: readonly (string | number)[]): string {
-  return names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${names.length - 5} more` : "");
+export function formatNames(names: readonly (string | number)[], most = 5): string {
+  const rest = names.length - most;
+  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }
 
 interface Tries {
@@ -67,7 +68,7 @@ interface Tries {
   readonly resumes?: readonly { stage: number }[] | undefined;
 }
 
-/** When a resumed run lay between the stages that it kept and the next. */
+/** The gaps in a resumed run, each from the last stage that it kept to the first new one. */
 export function lainStretches({ stages, resumes = [] }: Tries): [from: number, to: number][] {
   return stages.flatMap(({ start }, at): [number, number][] =>
     at > 0 && resumes.some(({ stage }) => stage === at)

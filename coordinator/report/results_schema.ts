@@ -63,9 +63,15 @@ export const scalarsSchema = z.object({
   /** Texts embedded, or documents scored, by successes. Null in an API that generates. */
   inputs: count.nullish(),
   inputs_per_sec: measured.optional(),
-  /** Failed and cancelled, over the requests with a known outcome. `cut` ones have none; `abandoned` ones are no errors. */
+  /**
+   * Failed and cancelled, over the requests with a known outcome. `cut` ones have none; `abandoned`
+   * ones are no errors.
+   */
   error_rate: measured,
-  /** Good requests over planned ones, but for those that were `cut`, are under way, or that `load.abandon` chose. */
+  /**
+   * Good requests over planned ones, but for those that were `cut`, are under way, or that
+   * `load.abandon` chose.
+   */
   goodput: measured,
   /** Cached over input tokens, of the successes for which the server's cached tokens are known. */
   cache_hit_rate: measured.optional(),
@@ -77,7 +83,10 @@ export type Scalars = z.infer<typeof scalarsSchema>;
 export const statisticsSchema = scalarsSchema.extend({
   /** What the rates divide by. */
   seconds: measured,
-  /** Of the run or a stage, and of their regions and workloads. Null if a stage was too short to have any. */
+  /**
+   * Of the run or a stage, and of their regions and workloads. Null if a stage was too short to
+   * have any.
+   */
   steady: steadySchema.nullable().optional(),
   /** The distribution of 1 / TPOT. */
   tokens_per_sec_per_user: distribution.optional(),
@@ -116,7 +125,7 @@ export const statisticsSchema = scalarsSchema.extend({
     /** Successes whose `usage` held a count that cannot be true, and so was not used. */
     impossible_usage: z.object(tabulate(USAGE_PARTS, () => count)).optional(),
   }),
-  /** Successes that gave their cached tokens, whose silence meant a miss, and all the others. */
+  /** Successes that had a count of cached tokens; that lacked one and count as misses; and the rest. */
   cache_replies: z.object({ reported: count, taken_as_misses: count, unknown: count }).optional(),
   /** Streamed successes, by what kept their arrivals from showing the server's times. */
   streams: z.object({

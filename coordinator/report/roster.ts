@@ -1,4 +1,4 @@
-// Who served when, in words.
+// Who took part in a run: which agents served when, and which servers and models they sent to.
 import { counted } from "../../shared/text.ts";
 import { formatDuration } from "./numbers.ts";
 import type { Report, ReportAgent } from "./schema.ts";
@@ -35,7 +35,7 @@ export function formatService(agent: Served): string {
   return [from, until].filter(Boolean).join(" ") || "throughout";
 }
 
-/** For each place that changed hands or fell vacant, its holders in order. */
+/** For each agent of the first fleet that left or was replaced: that agent, then its replacements. */
 export function successions<Agent extends Served>(agents: readonly Agent[]): Agent[][] {
   const successors = new Map(agents.map((agent) => [agent.replaced, agent]));
   const firsts = agents.filter((agent) =>

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { measured } from "./results_schema.ts";
 
 /** Counted over a window. Token counts are the server's, for all its clients. */
 export const TOTALS = [
@@ -52,8 +53,6 @@ export type Percentile = typeof PERCENTILES[number];
 export type Total = typeof TOTALS[number];
 export type Gauge = typeof GAUGES[number];
 export type ServerDistribution = typeof DISTRIBUTIONS[number];
-
-const measured = z.number().nullable();
 
 const boundSchema = z.union([z.object({ at_most: z.number() }), z.object({ above: z.number() })]);
 

@@ -31,9 +31,9 @@ export interface Basis {
   /** What rates divide by. */
   readonly seconds: number | null;
   readonly goodputLimits: GoodputLimits;
-  /** In a mix, where each request is judged by the limits of its own workload: some have limits. */
+  /** In a mix, whether some workload has goodput limits. Each request is judged by its workload's. */
   readonly hasOwnLimits?: boolean;
-  /** The parts of these results whose workloads then have none, which goodput leaves out. */
+  /** The results of the other workloads, which goodput leaves out. */
   readonly withoutLimits?: readonly Results[];
   /** How the servers reported their caches in the whole run. */
   readonly cacheHabits?: CacheHabits | undefined;
@@ -43,7 +43,7 @@ export interface Basis {
   readonly pools?: boolean;
 }
 
-/** The agents' own health needs no percentile that the statistics lack. */
+/** The agents' health is stored without histograms, since nothing needs its other percentiles. */
 const ENCODED = DISTRIBUTIONS.filter((name) => metricNamed(name)?.internal !== "health");
 
 /** The times that `compare` looks at. */
@@ -82,8 +82,9 @@ export function withLimits(
 }
 
 /**
- * The requests that goodput is a share of, with those skipped after a failure. Users who would hang up are all left out: those whose
- * request ends first are the quick ones and the refused ones, and so no fair sample.
+ * The requests that goodput is a share of, including those skipped after a failure. All requests
+ * chosen for a hang-up are left out, even if they ended first: those are only the quick and the
+ * refused ones, so they would bias the share.
  */
 export function owedOf(results: Results, basis: Basis): number {
   return withLimits(
@@ -105,7 +106,7 @@ export function errorCountOf({ requests, tally }: Results): number {
 }
 
 /** Null where no reply can have any. */
-export function outputTokensOf({ counters, histograms }: Tally, pools = false): number | null {
+function outputTokensOf({ counters, histograms }: Tally, pools = false): number | null {
   const onlyPooled = counters.pooled > 0 && counters.pooled === counters.succeeded;
   return pools || onlyPooled ? null : histograms.output_tokens.sum;
 }

@@ -5,7 +5,10 @@ import { type SparseTally, Tally } from "../../shared/metrics/tally.ts";
 import { Cells, type StoredCells } from "../results/cells.ts";
 import { Recoveries, type StoredRecoveries } from "../results/time/recovery.ts";
 
-/** No name that a user or a server gives can be mistaken for it, since its value is a list. */
+/**
+ * Marks a value that JSON cannot hold. A user's key of this name is told apart by not holding a
+ * list.
+ */
 const TAG = "$kind";
 const SUM_LENGTH = 16;
 
@@ -31,23 +34,23 @@ const REVIVERS: Readonly<Record<string, (content: never) => unknown>> = {
   recoveries: (stored: StoredRecoveries) => Recoveries.from(stored),
 };
 
-function sumOf(json: string): string {
+function checksumOf(json: string): string {
   return createHash("sha256").update(json).digest("hex").slice(0, SUM_LENGTH);
 }
 
-/** A line of JSON that leads with a checksum, which stands in for a schema of every record. */
+/** A line of JSON that leads with a checksum, so that reading it back needs no schema. */
 export function encode(entry: object): string {
   const json = JSON.stringify(entry, (_key, value) => {
     const tag = tagged(value);
     return tag ? { [TAG]: tag } : value;
   });
-  return `["${sumOf(json)}",${json}]\n`;
+  return `["${checksumOf(json)}",${json}]\n`;
 }
 
 /** Takes a line without its break. Undefined if it is not as it was written. */
 export function decode(line: string): unknown {
   const json = line.slice(SUM_LENGTH + 4, -1);
-  if (line !== `["${sumOf(json)}",${json}]`) return undefined;
+  if (line !== `["${checksumOf(json)}",${json}]`) return undefined;
   return JSON.parse(json, (_key, value) => {
     const tag = isMap(value) && value[TAG];
     return Array.isArray(tag) && Object.hasOwn(REVIVERS, tag[0])

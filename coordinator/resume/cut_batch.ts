@@ -74,7 +74,10 @@ function parsed(text: string): Line | null {
   }
 }
 
-/** Rows are counted as they are dealt, and those that had not ended are dealt and counted again. */
+/**
+ * Rows are counted when they go to an agent. Unfinished ones will go again, so they are taken off
+ * the counts.
+ */
 export function countsOfEnded(dealt: RowCounts, rows: EndedRows): RowCounts {
   const { truncated, unusable } = rows;
   const kept = rowCount(rows) - unusable;

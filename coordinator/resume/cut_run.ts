@@ -17,8 +17,8 @@ import { cutBatch, type EndedRows, endedRows, rowCount } from "./cut_batch.ts";
 import { JOURNAL_NAME, lastSavepoint, type Place, readJournal } from "./journal.ts";
 import { NO_FLAGS, type Origin } from "./origin.ts";
 
-/** The lock of a folder, which no live run holds. */
-export interface HeldFolder extends AsyncDisposable {
+/** A folder whose lock this process has taken. */
+interface HeldFolder extends AsyncDisposable {
   readonly release: Lock;
 }
 

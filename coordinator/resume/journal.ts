@@ -127,7 +127,10 @@ export class Journal {
     [this.#descriptor, this.#room] = [null, 0];
   }
 
-  /** Whose file has the journal's name. That of an earlier try is nobody's. */
+  /**
+   * Whether the file at the journal's path is ours or another run's. Null if it is absent, or we
+   * have none open.
+   */
   #holder(): "own" | "another" | null {
     if (this.#descriptor === null || !existsSync(this.#path())) return null;
     return statSync(this.#path()).ino === fstatSync(this.#descriptor).ino ? "own" : "another";
@@ -144,7 +147,7 @@ export class Journal {
   }
 }
 
-export interface StoredJournal {
+interface StoredJournal {
   readonly head: Head;
   readonly entries: readonly Entry[];
 }
@@ -170,7 +173,7 @@ export async function readJournal(path: string, id: string): Promise<StoredJourn
   throw fileError(path, null, problem);
 }
 
-/** What all the savepoints come to. */
+/** All savepoints merged into one. */
 export function lastSavepoint(entries: readonly Entry[]): Savepoint | null {
   const points = entries.filter((entry) => entry.kind === "stages");
   const stages = new Map(points.flatMap(({ stages }) => stages.map((it) => [it.index, it])));

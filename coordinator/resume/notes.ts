@@ -1,4 +1,4 @@
-// What sets the resumed part of a run apart from the rest.
+// What the user is told about resuming: how to do it, and how it affects the results.
 import { sumOf } from "../../shared/collections.ts";
 import { followsClock } from "../../shared/plan/load_section.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -8,6 +8,7 @@ import { commandFor } from "../../shared/process/command_line.ts";
 import { counted, printable, REDACTED } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { sendsTextAsWritten } from "../data/salt.ts";
+import { shellWord } from "../io/shell_word.ts";
 import { formatNumber } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
 import { rowCount } from "./cut_batch.ts";
@@ -23,11 +24,9 @@ export function resumedText(
 
 /** The line that tells how to go on. */
 export function resumeHint(folder: string, plans: readonly Plan[], planFile?: string): string {
-  const quoted = (path: string): string =>
-    /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
   const hasSecrets = plans.some((plan) => JSON.stringify(redactPlan(plan)).includes(REDACTED));
-  const plan = hasSecrets ? ` ${planFile ? quoted(planFile) : "PLAN"}` : "";
-  return printable(`To finish it: ${commandFor("coordinator")} resume ${quoted(folder)}${plan}`);
+  const plan = hasSecrets ? ` ${planFile ? shellWord(planFile) : "PLAN"}` : "";
+  return printable(`To finish it: ${commandFor("coordinator")} resume ${shellWord(folder)}${plan}`);
 }
 
 function serversOf({ servers }: Pick<Report, "servers">): string {

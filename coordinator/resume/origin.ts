@@ -1,4 +1,5 @@
-// A saved plan lacks its secrets. These take them from a plan file, once it is known to be the same.
+// Restores the plan of a resumed run. The saved plan lacks its secrets, so they come from a plan file
+// that must otherwise be the same.
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { isMap } from "../../shared/collections.ts";
@@ -23,7 +24,7 @@ export interface Origin {
 
 export const NO_FLAGS: Origin = { hasFile: true, flags: [] };
 
-/** These decide nothing of what is sent. */
+/** These may differ from the saved plan. */
 const FREE_KEYS: readonly KeyPath[] = [
   ["storage", "local_storage"],
   ["fleet", "agents"],

@@ -1,9 +1,9 @@
-// Makes a cut run's folder ready for the rest. After any step, it can still be resumed.
+// Readies an interrupted run's folder for the rest of the run. A crash at any step leaves it resumable.
 import { createWriteStream, existsSync } from "node:fs";
 import { copyFile, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { LOG_NAMES } from "../formats/record_log.ts";
+import { LOG_NAMES, logLine, logOpening, recordIn } from "../formats/record_log.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
 import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
@@ -24,10 +24,6 @@ export function freeNumber(folder: string, name: string): number {
   return count;
 }
 
-async function* linesOf(path: string): AsyncGenerator<string> {
-  for await (const { text } of wholeLines(path)) yield text;
-}
-
 /** Leaves in the per-request and per-session files only what belongs to the stages that are kept. */
 async function trimLogs({ folder, prefix, finished, rows }: CutRun, count: number): Promise<void> {
   const pathOf = (name: string): string => join(folder, prefix + name);
@@ -37,7 +33,7 @@ async function trimLogs({ folder, prefix, finished, rows }: CutRun, count: numbe
     await writeAtomically(keptPath(name), (draft) => copyFile(pathOf(name), draft));
   }
   const { stages } = finished;
-  // inference-perf's records name no stage, so they go by those of our own file, line for line.
+  // inference-perf's records name no stage, so each is kept if the same line of per_request.jsonl is.
   const isKept: boolean[] = [];
   function keeps(name: string, text: string, at: number): boolean {
     if (name === LOG_NAMES.array) return isKept[at] ?? false;
@@ -45,14 +41,14 @@ async function trimLogs({ folder, prefix, finished, rows }: CutRun, count: numbe
     return isKept[at] = stage_id < stages.length && !(rows && outcome === "cancelled");
   }
   for (const name of names) {
-    const isArray = name.endsWith(".json");
     const lines = async function* (): AsyncGenerator<string> {
       let [read, written] = [0, 0];
-      if (isArray) yield "[\n";
-      for await (const line of linesOf(keptPath(name))) {
-        const text = isArray ? line.slice(1) : line;
-        if (text === "" || !keeps(name, text, read++)) continue;
-        yield `${!isArray ? "" : written++ > 0 ? "," : " "}${text}\n`;
+      yield logOpening(name);
+      for await (const { text } of wholeLines(keptPath(name))) {
+        const record = recordIn(name, text);
+        if (record !== "" && keeps(name, record, read++)) {
+          yield logLine(name, record, written++ === 0);
+        }
       }
     };
     const write = (draft: string): Promise<void> => pipeline(lines, createWriteStream(draft));

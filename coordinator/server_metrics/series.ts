@@ -22,7 +22,10 @@ function numberOf(text: string | undefined): number {
   return /^\+?inf$/i.test(text ?? "") ? Infinity : Number(text);
 }
 
-/** SGLang gives a level whole, with an empty `priority`, and again in a part for each priority. */
+/**
+ * SGLang gives a gauge's total, with an empty `priority`, and also each priority's part. The total
+ * is preferred.
+ */
 function behindTheWhole(use: Use): Use {
   return use.part === "level" ? { ...use, rank: use.rank + 0.5 } : use;
 }

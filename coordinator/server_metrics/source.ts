@@ -42,6 +42,7 @@ export interface Source {
   open(): Promise<string | null>;
   /** Lets the server idle until earlier requests can be told from the first stage's. */
   settle?(signal: AbortSignal, onWait: (activity: string) => void): Promise<void>;
+  /** Notes a stage's start or end. `isBusy` says that requests are still under way. */
   mark(isBusy: boolean): Promise<void>;
   /** Stages are in order, in epoch milliseconds. `hurry` ends waiting, and `abort` requests. */
   read(stages: readonly StageTimes[], hurry: AbortSignal, abort: AbortSignal): Promise<Readings>;

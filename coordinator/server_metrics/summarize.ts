@@ -36,7 +36,7 @@ function levelStatistics(values: readonly number[]): ServerStatistics | null {
   return { count: values.length, mean: meanOf(values), p50: at(0.5), p90: at(0.9), p99: at(0.99) };
 }
 
-/** A boundary between two spans that are added together moves nothing in or out of their sum. */
+/** A boundary that two of the spans share need not be clean: its error cancels out in their sum. */
 function isExact(spans: readonly Span[]): boolean {
   return spans.every(({ before, after }, at) =>
     before.breaks === after.breaks &&
@@ -52,7 +52,7 @@ function windowOf(spans: readonly Span[], rounds: readonly Round[]): ServerWindo
       addTo(counts, key, value - (before.counts.get(key) ?? 0));
     }
   }
-  // With no reading after it began, a window's counters stand still without being zero.
+  // Without a reading during the window, its totals are unknown, and not zero.
   if (spans.every(({ before, after }) => before.readings === after.readings)) counts.clear();
   const inside = spans.flatMap(({ start, end }) =>
     rounds.filter(({ time }) => time >= start && time <= end)

@@ -84,7 +84,7 @@ function excessOf(metrics: ServerMetrics, { stages, timeline, plan }: Report): s
   if (isFarAbove(counted, sent)) {
     return `counted ${formatNumber(counted)} requests where ${formatNumber(sent)} were sent`;
   }
-  // Both sides only sample, so its usual level is held against our highest, in a run long enough.
+  // Both figures are only samples, so the server's median is compared with our peak.
   const running = metrics.summary?.gauges.running;
   const peak = timeline.reduce((most, point) => Math.max(most, point.in_flight), 0);
   return running && running.count >= 2 && peak > 0 && isFarAbove(running.p50!, peak)

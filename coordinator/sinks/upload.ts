@@ -6,6 +6,7 @@ import { counted, printable, REDACTED } from "../../shared/text.ts";
 import { REPORT_NAME } from "../formats/report_file.ts";
 import { stageRows } from "../formats/stage_rows.ts";
 import { httpAddressOf, shownReason } from "../io/http_call.ts";
+import { shellWord } from "../io/shell_word.ts";
 import { compactTime } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
 import { uploadToGoogle } from "./google_storage.ts";
@@ -23,6 +24,7 @@ const CONTENT_TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html; charset=utf-8",
   ".json": "application/json",
   ".jsonl": "application/x-ndjson",
+  ".md": "text/markdown; charset=utf-8",
   ".yaml": "application/yaml",
 };
 
@@ -66,16 +68,12 @@ interface Job {
   run(transfer: Transfer): Promise<Sent>;
 }
 
-function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-}
-
 function repeatCommand({ folder, planFile, report, storage }: Upload): string {
   const saved = report.plan.storage;
   const prefix = saved.local_storage.report_file_prefix;
   // Reports with prefixes can share a folder.
   const paths = [prefix ? resolve(folder, prefix + REPORT_NAME) : resolve(folder)];
-  // The saved plan has the destinations as flags left them, so it is preferred where it will do.
+  // The plan file lacks what flags changed, so it is named only if the saved plan lacks a secret.
   if (
     planFile !== undefined && SINKS.some((sink) => !isDeepStrictEqual(saved[sink], storage[sink]))
   ) {

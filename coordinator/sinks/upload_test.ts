@@ -70,6 +70,13 @@ Deno.test("Google's storage", async (test) => {
     );
   });
 
+  await test.step("summary.md is stored as text", async () => {
+    await run.add("local-summary.md", "# PASSED");
+    await run.upload(byToken);
+    const { type } = google.objects.get("a b&c/20300102-030405/x_summary.md")!;
+    assert.equal(type, "text/markdown; charset=utf-8");
+  });
+
   await test.step("a refusal is not retried", async () => {
     const before = google.uploads();
     assert.match((await run.upload({ GOOGLE_OAUTH_ACCESS_TOKEN: "expired" })).message, /HTTP 401/);

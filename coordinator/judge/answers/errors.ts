@@ -2,7 +2,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { formatDuration, formatStages } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
 
-export interface ErrorCause {
+interface ErrorCause {
   readonly label: string;
   /** Warm-ups included. */
   readonly count: number;

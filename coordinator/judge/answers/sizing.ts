@@ -19,7 +19,7 @@ export interface Capacity {
   readonly ceiling: number | null;
 }
 
-/** One part of an open loop may saturate while the rest keep up, and more load would not spare it. */
+/** The total rate at which the first region or workload saturates, if the load keeps its shares. */
 function rateAtItsShares(stage: ReportStage): number {
   const parts = [...Object.values(stage.regions), ...Object.values(stage.workloads ?? {})];
   const allowed = parts.flatMap(({ steady, requests: { planned } }) =>
@@ -84,7 +84,7 @@ export function sizeFor(
   capacity: number,
   { gpus, hourly_price }: Pick<Report["plan"]["report"], "gpus" | "hourly_price">,
 ): Pick<Sizing, "rate" | "replicas" | "gpus" | "hourly_cost" | "rate_per_replica"> {
-  // As it is shown, so that a reader's own division agrees, and 39.999 does not cost a replica.
+  // Rounded as it is printed, so that a reader's own division agrees and 39.999 costs no extra replica.
   const each = capacity >= 100 ? Math.round(capacity) : Number(capacity.toPrecision(3));
   const replicas = Math.max(1, Math.ceil(target / each - 1e-9));
   return {

@@ -10,7 +10,10 @@ import type { RunRecord, StageRecord } from "../../results/record.ts";
 /** What goodput is judged by: the run's limits, and in a mix, those of each workload. */
 export type Limits = Pick<RunRecord, "goodputLimits" | "workloads">;
 
-/** For the part of these stages that `group` names. A workload's is that of its own view of them. */
+/**
+ * For the part of these stages that `group` names. For a workload, pass the stages that `stageFor`
+ * gives.
+ */
 export function basisOf(
   { goodputLimits, workloads = [], plan }: Limits & Partial<Pick<RunRecord, "plan">>,
   stages: readonly StageRecord[],

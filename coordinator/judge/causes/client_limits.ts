@@ -6,7 +6,7 @@ import type { ClientLimit, StageRecord } from "../../results/record.ts";
 /** A lag this long distorts the load itself, however slow the server is. */
 const ALWAYS_MATERIAL_SECONDS = 1;
 
-/** The agents' troubles that were large beside the times they could add to. */
+/** The agents' problems that were large enough, compared with the latencies, to change them. */
 export function materialLimits(
   { shape, clientLimits, tally: { histograms } }: StageRecord,
 ): ClientLimit[] {

@@ -1,7 +1,10 @@
 import { formatSeconds } from "../../report/numbers.ts";
 import type { ReportStage } from "../../report/schema.ts";
 
-/** Of the stage, as for a steady rate: half a fill must remain after the fill. */
+/**
+ * The share of a stage that a session may last. As for a steady rate, half that time again must
+ * remain.
+ */
 const LONGEST_SHARE = 2 / 3;
 
 type Facts = Pick<ReportStage, "shape" | "session_duration" | "cut_session_age">;

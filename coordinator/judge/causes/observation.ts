@@ -13,6 +13,7 @@ import { describe, describeUserSpeed, scaleOf, userSpeedAt } from "../../report/
 import type { Scalars } from "../../report/results_schema.ts";
 import {
   type Basis,
+  errorCountOf,
   goodCountOf,
   owedOf,
   ratio,
@@ -23,7 +24,7 @@ import type { Results } from "../../results/record.ts";
 import { percentWithCut } from "./cut_sessions.ts";
 import { type Hidden, hiddenOf, percentAtWorst } from "./hang_ups.ts";
 
-/** What a threshold's figure rests on, and what it might have been in other circumstances. */
+/** A threshold's measured figure, and how far hang-ups, missing samples or lag could have moved it. */
 export class Observation {
   readonly value: number | null;
   readonly #threshold: Threshold;
@@ -78,8 +79,7 @@ export class Observation {
     if (stat !== undefined) return this.#histograms[this.#name].count;
     if (metric === "goodput") return owedOf(this.#results, this.#basis);
     if (metric !== "error_rate") return requests.succeeded;
-    return requests.succeeded + requests.failed + requests.cancelled -
-      counters.cut_by_stop - counters.cut_by_leaving - counters.cut_by_outage;
+    return errorCountOf(this.#results) + requests.succeeded + counters.abandoned;
   }
 
   /** How many successes lack a time that they should have had. */
@@ -91,7 +91,7 @@ export class Observation {
     if (metric === "cache_hit_rate") {
       return cacheRepliesOf(this.#results.tally, this.#basis.cacheHabits).unknown;
     }
-    // Replies that show no pace have no true gaps either.
+    // Chunk gaps are not counted by reply, but a reply without a TPOT has no true gaps either.
     const name = metric === "chunk_gap" ? "tpot" : this.#name;
     if (stat === "count" || metricNamed(name)?.of === undefined) return 0;
     const tooShort = countBetween(this.#histograms.output_tokens, -1, 1);
@@ -174,7 +174,7 @@ export class Observation {
     return span > reach ? this.value! * reach / (span - reach) : Infinity;
   }
 
-  /** The figure without what the sending side left out; null if that is not known. */
+  /** The figure without the unsent and cancelled requests; null if that is not known. */
   get ofWhatWasServed(): number | null {
     const { metric } = this.#threshold;
     const { requests: { succeeded, failed }, tally: { counters } } = this.#results;
@@ -193,7 +193,10 @@ export class Observation {
     return /_per_sec$/.test(metric) || this.#threshold.stat === "count" ? null : this.value;
   }
 
-  /** For a throughput that nothing was lost from, what a schedule of this length offered; else null. */
+  /**
+   * For a throughput in a stage whose requests were all served, the rate that its schedule offered;
+   * else null.
+   */
   offeredIn(scheduleSeconds: number | null): number | null {
     const { metric, op } = this.#threshold;
     const { requests: { planned, succeeded }, tally: { counters } } = this.#results;

@@ -1,16 +1,16 @@
 // Keeps one region's trouble from counting against the others.
 import { NANOSECONDS_PER_MS } from "../../../shared/metrics/tally.ts";
-import { statisticsOf } from "../../report/statistics.ts";
 import type { StageRecord } from "../../results/record.ts";
 import { regionSpan } from "../../results/rate_seconds.ts";
-import { type Setting, type Shortfall, shortfallOf } from "./shortfall.ts";
+import { isVoiding, type Setting, type Shortfall, shortfallOfPart } from "./shortfall.ts";
 
-/** A shorter wait is within what replies differ by. */
+/** Replies differ by this much anyway, so a shorter wait is not reported. */
 const LEAST_WAIT_MS = 3000;
 
 /**
- * In order of name. Where an agent went missing uncounted, any region may have had load. On the clock,
- * so had one whose users all waited for replies to an earlier stage.
+ * The regions that had load in a stage, in order of name. If an agent was lost with unknown counts,
+ * that may be any of them. Where stages overlap, a region also counts if it sent nothing because all
+ * its users were still waiting for replies to an earlier stage.
  */
 export function loadedRegions({ regions, uncounted, overlaps, shape }: StageRecord): string[] {
   const hasUsers = overlaps && shape.kind === "concurrent";
@@ -20,7 +20,10 @@ export function loadedRegions({ regions, uncounted, overlaps, shape }: StageReco
     .map(([name]) => name).sort();
 }
 
-/** Load that another region never sent flatters this one only if they have the same server. */
+/**
+ * Requests that another region left unsent lighten this one's load only if both use the same
+ * server.
+ */
 function sharesServerWithUnsent(stage: StageRecord, region: string, { plan }: Setting): boolean {
   const serverOf = (name: string): string | undefined =>
     plan.fleet.regions?.[name]?.base_url ?? plan.server.base_url;
@@ -29,7 +32,7 @@ function sharesServerWithUnsent(stage: StageRecord, region: string, { plan }: Se
   );
 }
 
-/** A region's own shortfall, or else the stage's as far as that touches it. */
+/** A region's own shortfall, or else the stage's if that affects the region. */
 export function shortfallIn(
   stage: StageRecord,
   region: string,
@@ -37,10 +40,9 @@ export function shortfallIn(
   setting: Setting,
 ): Shortfall | null {
   const results = stage.regions.get(region);
-  if (!results || ofStage?.kind === "cut" || ofStage?.kind === "spoiled") return ofStage;
-  const figures = statisticsOf(results, { seconds: null, goodputLimits: {} }, 0);
+  if (!results || (ofStage && isVoiding(ofStage))) return ofStage;
   const isTouched = ofStage?.kind === "unsent" && sharesServerWithUnsent(stage, region, setting);
-  return shortfallOf({ ...stage, ...figures, regions: {} }, setting) ??
+  return shortfallOfPart(stage, results, setting) ??
     (isTouched ? ofStage : null);
 }
 

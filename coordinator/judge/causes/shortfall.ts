@@ -6,18 +6,36 @@ import { counted } from "../../../shared/text.ts";
 import { formatNames, formatShare } from "../../report/numbers.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 import type { Limiter, Report, ReportStage } from "../../report/schema.ts";
+import { statisticsOf } from "../../report/statistics.ts";
+import type { Results, RunRecord, StageRecord } from "../../results/record.ts";
 
 export const TOLERATED_SHORTFALL = 0.01;
 
 /** Why a stage's load was not sent and answered as planned. */
 export interface Shortfall {
-  /** Cut short; missing an agent's part; held back before sending; or not waited for. */
+  /**
+   * `cut`: the stage ended early. `spoiled`: an agent or an outage took part of its load away.
+   * `unsent`: requests were held back. `cancelled`: replies outlasted the grace period.
+   */
   readonly kind: "cut" | "spoiled" | "unsent" | "cancelled";
   readonly limited_by: Limiter;
   readonly reason: string;
 }
 
+/**
+ * Whether the stage can show neither a pass nor a miss. With other shortfalls, a miss may still
+ * count.
+ */
+export function isVoiding({ kind }: Shortfall): boolean {
+  return kind === "cut" || kind === "spoiled";
+}
+
 export type Setting = Pick<Report, "plan" | "ending">;
+
+export function settingOf({ plan, ending }: RunRecord): Setting {
+  return { plan, ending: ending.kind };
+}
+
 type Facts = Statistics & Pick<ReportStage, "end" | "stopped" | "uncounted" | "shape"> & {
   readonly regions?: ReportStage["regions"];
 };
@@ -73,7 +91,10 @@ function partOf({ requests, regions = {} }: Facts, fate: "unsent" | "cancelled")
 
 export const OUTAGE = "the load stopped while the fleet was out of touch";
 
-/** However few requests that cost, the server's queue emptied, and the throughput spans a gap. */
+/**
+ * Even an outage that cost few requests counts: the server's queue emptied, and the rates span a
+ * gap.
+ */
 export function metOutage({ cut, held }: Pick<Statistics, "cut" | "held">): boolean {
   return Boolean(cut?.by_outage || held?.for_outage);
 }
@@ -102,7 +123,7 @@ function cancelledOf(stage: Facts, { plan }: Setting): Shortfall {
     const reason = `${share} were cancelled by an agent that left`;
     return { kind: "spoiled", limited_by: "client", reason };
   }
-  // A grace that not even the quickest reply fits in would cut any server's last replies.
+  // If even the quickest reply takes longer than the grace period, the plan is at fault.
   const isTooShort = (stage.request_latency?.min ?? 0) >= plan.load.stage_teardown_grace_seconds;
   const reason = `${share} outlasted load.stage_teardown_grace_seconds and were cancelled`;
   return { kind: "cancelled", limited_by: isTooShort ? "plan" : "server", reason };
@@ -114,7 +135,7 @@ export function unbegunCause({ shape, sessions, session_details }: Facts): strin
   return timeoutMsOf(shape) < Infinity ? "timeout" : null;
 }
 
-/** A session that the stage's time cuts, or whose user hangs up, is as planned. */
+/** Sessions that the stage's end cuts off, or whose users hang up, are planned and no shortfall. */
 function sessionShortfall(stage: Facts): Shortfall | null {
   if (!stage.sessions) return null;
   const { sessions: { planned, unsent }, session_details } = stage;
@@ -152,4 +173,14 @@ export function shortfallOf(stage: Facts, setting: Setting): Shortfall | null {
   if (metOutage(stage)) return { kind: "spoiled", limited_by: "client", reason: OUTAGE };
   if (unsent + cancelled <= planned * TOLERATED_SHORTFALL) return sessionShortfall(stage);
   return unsent >= cancelled ? unsentOf(stage, setting) : cancelledOf(stage, setting);
+}
+
+/** The shortfall of one region's or workload's results in a stage, by their own counts. */
+export function shortfallOfPart(
+  stage: StageRecord,
+  part: Results,
+  setting: Setting,
+): Shortfall | null {
+  const figures = statisticsOf(part, { seconds: null, goodputLimits: {} }, 0);
+  return shortfallOf({ ...stage, ...figures, regions: {} }, setting);
 }

@@ -48,7 +48,10 @@ function standingOf(name: string, tally: Tally, metric: Compared): Standing[] {
   return [{ name, tally, samples, median, low, high }];
 }
 
-/** A replica that joined after a rush never had the queue of those that bore it. */
+/**
+ * Whether two replicas served at the same time. One that joined after a peak never had the others'
+ * queue.
+ */
 function coincide(a: Span, b: Span): boolean {
   const whole = Math.max(a.last, b.last) - Math.min(a.first, b.first);
   const apart = Math.abs(a.first - b.first) + Math.abs(a.last - b.last);
@@ -84,7 +87,7 @@ const known = new WeakMap<StageRecord, SlowReplica[]>();
 function slowIn(stage: StageRecord): SlowReplica[] {
   const { cells } = stage;
   const found = known.get(stage) ?? cells.names("region").flatMap((region) => {
-    // A fallback's replicas are further away, and no slower for it.
+    // After a failover some replicas are further away, which would make them look slow.
     if (cells.select({ region }).counters.failed_over > 0) return [];
     const namesOf = (dimension: Dimension): (string | undefined)[] => {
       const names = cells.names(dimension, { region });

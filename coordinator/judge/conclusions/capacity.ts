@@ -8,7 +8,10 @@ import { byLoad, fastest, isHeavier, kneeOf, saturationText } from "./knee.ts";
 
 type Capacity = Conclusion["capacity"];
 
-/** The step of a search at its result, or at its lowest miss. One that an outage spoiled was run again. */
+/**
+ * The step of a search at its result, or at its lowest miss. If an outage had it run twice, the
+ * later one.
+ */
 export function stepAt(
   stages: readonly ReportStage[],
   search: Search | null,
@@ -20,7 +23,7 @@ export function stepAt(
   );
 }
 
-/** The gentlest step of a search at which the plan was the limit. */
+/** The lightest step of a search at which the plan was the limit. */
 export function cappedStep(stages: readonly ReportStage[]): ReportStage | undefined {
   return byLoad(stages).find(({ conclusion }) => conclusion!.limited_by === "plan");
 }
@@ -40,6 +43,7 @@ function stepText(step: ReportStage | undefined): string {
   return reason ? ` At ${formatShape(step.shape)}, ${reason}.` : "";
 }
 
+/** Why a search stopped where it did, and how to take it further. */
 function wayOn({ ended_by }: Search, { stages, plan }: Report): string {
   const capped = cappedStep(stages);
   const remedies = capsOf(capped ? [capped] : [], plan).map(({ remedy }) => remedy);
@@ -112,12 +116,12 @@ export function capacityOf(report: Report): Capacity {
     ),
   );
   if (best === undefined) {
-    const [gentlest] = byLoad(stages);
-    const reason = gentlest?.conclusion?.reason;
-    const title = thresholds.length > 0 && gentlest?.conclusion?.word === "missed"
+    const [lightest] = byLoad(stages);
+    const reason = lightest?.conclusion?.reason;
+    const title = thresholds.length > 0 && lightest?.conclusion?.word === "missed"
       ? "No stage served in full met every threshold"
       : "No capacity was established";
-    return { stage: null, title, detail: reason ? `In ${nameOf(gentlest)}, ${reason}.` : "" };
+    return { stage: null, title, detail: reason ? `In ${nameOf(lightest)}, ${reason}.` : "" };
   }
   const { reason } = best.conclusion!;
   const detail = [

@@ -13,6 +13,7 @@ import type {
 } from "../../report/schema.ts";
 import { CUTS, shortfallOf } from "../causes/shortfall.ts";
 import { capacityOf, cappedStep, stepAt } from "./capacity.ts";
+import { noVerdict, REASONS } from "./ruling.ts";
 import { boundsErrors, concludeStage, isFailing } from "./stage.ts";
 
 export type ConcludedStage = ReportStage & { conclusion: StageConclusion };
@@ -30,7 +31,7 @@ interface Reservation {
   readonly isAllowed?: boolean;
 }
 
-/** In a search, only the rate found speaks for the server. */
+/** The stages whose failures count. In a search that is only the step that was found. */
 function tellingStages({ search, stages }: Report): ReportStage[] {
   return search ? [stepAt(stages, search) ?? []].flat() : stages.filter((one) => one.judged);
 }
@@ -131,13 +132,11 @@ function withOutcome<Result extends ThresholdResult>(
   if (result.outcome !== undefined) return result;
   const shortfall = stage && shortfallOf(stage, report);
   if (shortfall && (shortfall.kind === "cut" || result.passed)) {
-    const { limited_by, reason } = shortfall;
-    return { ...result, outcome: "no_verdict", limited_by, reason };
+    return { ...result, ...noVerdict(shortfall.limited_by, shortfall.reason) };
   }
   if (result.passed) return { ...result, outcome: "met" };
   if (!stage?.client_limited) return { ...result, outcome: "missed" };
-  const reason = "the agents fell behind and may have caused the miss";
-  return { ...result, outcome: "no_verdict", limited_by: "client", reason };
+  return { ...result, ...noVerdict("client", REASONS.agentsLate) };
 }
 
 /** The report with its conclusions. One that was stored without them gets them from its figures. */
@@ -159,7 +158,10 @@ export function concluded(report: Report): Concluded {
   return { ...judged, verdict, conclusion };
 }
 
-/** The figures that speak for a run: a search's are those of the rate found, as steps do not add up. */
+/**
+ * A run's headline figures. A search's are those of the step found, since its total mixes many
+ * loads.
+ */
 export function leadingResults(
   report: Concluded,
 ): { results: Report["summary"]; step?: ReportStage } {

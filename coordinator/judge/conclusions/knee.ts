@@ -36,7 +36,7 @@ export function fastest(stages: readonly ReportStage[]): ReportStage | undefined
   return stages.toSorted((a, b) => servedBy(b) - servedBy(a))[0];
 }
 
-/** It had one load throughout, and only the server decided how much of that was served. */
+/** Whether the stage had a constant load, and only the server limited how much of it was served. */
 function showsServer(stage: ReportStage, setting: Setting): boolean {
   const { shape, client_limited, held, requests, session_details } = stage;
   if (shape.kind === "rate" ? shape.rate !== shape.end_rate : shape.kind !== "concurrent") {
@@ -69,7 +69,7 @@ function ofOpenLoop(stages: readonly ReportStage[], setting: Setting): Knee | nu
   const keptUp = stages.filter((one) =>
     !one.queue_growth && shortfallOf(one, setting) === null && stillFilling(one) === null
   );
-  // A queue under a load that the server bore at another time is no sign of its limit.
+  // A growing queue does not show the limit if the server kept up with as much load in another stage.
   const saturated = stages.filter((stage) =>
     stage.queue_growth && keptUp.every((other) => isHeavier(stage, other))
   );

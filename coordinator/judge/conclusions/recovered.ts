@@ -6,8 +6,8 @@ import type { StageRecord } from "../../results/record.ts";
 import type { Recovery } from "../../results/time/recovery.ts";
 import { reachOf } from "../causes/client_limits.ts";
 import { hiddenOf } from "../causes/hang_ups.ts";
-import type { Shortfall } from "../causes/shortfall.ts";
-import { noVerdict, type Ruling, samplesNeeded, tooFew, unitOf } from "./ruling.ts";
+import { isVoiding, type Shortfall } from "../causes/shortfall.ts";
+import { noVerdict, REASONS, type Ruling, samplesNeeded, tooFew, unitOf } from "./ruling.ts";
 
 const CAUSES = {
   figure: "it did not hold",
@@ -15,7 +15,7 @@ const CAUSES = {
   silence: "no reply came",
 } as const;
 
-/** Where no reply came after the deadline, fewer before it cannot show that the limit holds. */
+/** If no reply came after the deadline, it takes this many before it to show that the limit holds. */
 const LEAST_SAMPLES = 10;
 
 /** Null if it had not recovered when the stage's load ended. */
@@ -24,7 +24,7 @@ function recoveredAfter({ lapse, origin, loadEnd, samples }: Recovery): number |
   return lapse === null ? 0 : Math.round((lapse.at + 1 - origin) * 1000) / 1000;
 }
 
-/** Whether agents that lagged could have made the last lapse. */
+/** Whether the agents' lag could explain the last time that the threshold did not hold. */
 function mayBeLag(threshold: Threshold, { lapse }: Recovery, stage: StageRecord): boolean {
   const reach = reachOf(stage);
   if (reach === 0 || lapse === null) return false;
@@ -67,7 +67,7 @@ export function recoveryResult(
   function ruleOnPass(): Ruling {
     if (shortfall) return noVerdict(shortfall.limited_by, shortfall.reason);
     if (hiddenOf(stage.tally, threshold.metric) !== null && whole.outcome !== "met") {
-      return noVerdict("plan", "users hung up on replies that may have been too slow");
+      return noVerdict("plan", REASONS.hungUp);
     }
     const few = tooFew(recovery.samples, samplesNeeded(threshold));
     const reason = few === null ? story : `${few}; ${story}`;
@@ -89,14 +89,13 @@ export function recoveryResult(
       return noVerdict("nobody", `${course}, which is within a second of the limit`);
     }
     if (mayBeLag(threshold, recovery, stage)) {
-      return noVerdict("client", "the agents fell behind and may have caused the miss");
+      return noVerdict("client", REASONS.agentsLate);
     }
     const reason = isInTime ? "it missed over the rest of the stage" : story;
     return { outcome: "missed", limited_by: "server", reason };
   }
 
-  const isVoid = shortfall?.kind === "cut" || shortfall?.kind === "spoiled";
-  const ruling = isVoid
+  const ruling = shortfall && isVoiding(shortfall)
     ? noVerdict(shortfall.limited_by, shortfall.reason)
     : whole.gap !== null
     ? noVerdict("nobody", whole.gap)

@@ -1,10 +1,16 @@
-// What every kind of threshold is ruled with.
+// What plain thresholds and those with `within` have in common.
 import { isTime } from "../../../shared/metrics/catalog.ts";
 import { isCacheRate, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { Limiter, ThresholdResult } from "../../report/schema.ts";
 
 export type Ruling = Required<Pick<ThresholdResult, "outcome" | "limited_by" | "reason">>;
+
+/** Reasons for no verdict that several kinds of threshold give. */
+export const REASONS = {
+  hungUp: "users hung up on replies that may have been too slow",
+  agentsLate: "the agents fell behind and may have caused the miss",
+} as const;
 
 export function unitOf({ metric, stat }: Threshold): ThresholdResult["unit"] {
   if (metric === "goodput" || metric === "error_rate" || isCacheRate(metric)) return "share";
@@ -17,7 +23,7 @@ export function samplesFor(percent: number): number {
   return tail > 0 ? Math.ceil(100 / tail - 1e-6) : 1;
 }
 
-/** What a figure lacks; null if it has enough samples. */
+/** Says that a figure has too few samples; null if it has enough. */
 export function tooFew(samples: number, needed: number): string | null {
   if (samples >= needed) return null;
   return `too few samples: ${formatNumber(samples)}, where ${formatNumber(needed)} are needed`;

@@ -45,7 +45,8 @@ export function worstOfEvery(
   const named = Object.entries({ region, adapter, replica }).filter(([, name]) => name !== EVERY);
   const within = Object.fromEntries(named);
   const results = stage.cells.names(dimension, within)
-    // A gateway's own errors are no replica, but successes without a name came from one.
+    // Replies without a replica's name are judged only if some succeeded. Otherwise they are a
+    // gateway's errors.
     .filter((name) =>
       name !== NO_REPLICA || stage.cells.select({ ...within, replica: name }).counters.succeeded > 0
     )

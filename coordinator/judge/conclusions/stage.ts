@@ -15,11 +15,11 @@ export function isFailing({ requests }: Pick<ReportStage, "requests">): boolean 
   return failed > (failed + succeeded + abandoned) * TOLERATED_SHORTFALL;
 }
 
-/** The plan says how many failures are too many. */
+/** Whether a threshold limits the failures of the whole load, and not just of a named part. */
 export function boundsErrors(
   { thresholds, workloads = {} }: Pick<ReportStage, "thresholds" | "workloads">,
 ): boolean {
-  // Goodput knows nothing of the failures of a workload without limits.
+  // Goodput leaves out workloads without limits, so it does not limit their failures.
   const goodputSeesAll = Object.values(workloads).every((one) => one.good || !one.requests.failed);
   return thresholds.some(({ metric, threshold, every_region, every_workload }) => {
     const named = threshold.match(/\w:(?!\*\s)\S+/g) ?? [];
@@ -32,7 +32,10 @@ function growing(growth: number): string {
   return `the queue was still growing, by ${formatSeconds(growth)} each second`;
 }
 
-/** A search asks what can be kept up, and a figure that is still rising does not show that. */
+/**
+ * A search looks for a load that can be sustained, so a pass does not count while the queue or the
+ * load still grows.
+ */
 export function inSearch(
   result: ThresholdResult,
   growth: number | null,
@@ -109,7 +112,7 @@ export function concludeStage(stage: ReportStage, setting: Setting): StageConclu
   if (shortfall?.kind === "spoiled") return doubt("incomplete", limited_by, null, reason!);
   const misses = stage.thresholds.filter(({ outcome }) => outcome === "missed");
   if (misses.length > 0) {
-    // A search is meant to go too far.
+    // A search's steps above its result are expected to miss.
     const tone = stage.judged ? "bad" : "plain";
     const reason = `it missed ${misses.map(missOf).join(" and ")}`;
     const isPlans = !stage.queue_growth && misses.every((miss) => miss.limited_by === "plan");

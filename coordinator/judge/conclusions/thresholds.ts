@@ -1,22 +1,22 @@
+// Judges the plan's thresholds in one stage.
 import { NANOSECONDS_PER_SECOND } from "../../../shared/metrics/tally.ts";
 import { holds, parseThreshold, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import { hasMetric } from "../../../shared/plan/workloads.ts";
 import { formatNumber, formatSeconds, formatShare, outOf } from "../../report/numbers.ts";
-import type { Report, ReportStage, ThresholdResult } from "../../report/schema.ts";
-import type { GoodputLimits } from "../../report/statistics.ts";
+import type { ThresholdResult } from "../../report/schema.ts";
 import { LAG_LIMIT_SECONDS } from "../../results/agent_health.ts";
 import { resultsIn } from "../../results/merge.ts";
 import { regionSpan } from "../../results/rate_seconds.ts";
-import type { StageRecord, WorkloadRecord } from "../../results/record.ts";
+import type { RunRecord, StageRecord } from "../../results/record.ts";
 import { stageFor } from "../../results/workload_view.ts";
 import { basisOf, type Limits } from "../causes/basis.ts";
 import { reachOf } from "../causes/client_limits.ts";
 import { Observation } from "../causes/observation.ts";
 import { loadedRegions, shortfallIn } from "../causes/regions.ts";
-import type { Setting, Shortfall } from "../causes/shortfall.ts";
+import { isVoiding, settingOf, type Shortfall } from "../causes/shortfall.ts";
 import { shortfallOfWorkload } from "../causes/workloads.ts";
 import { recoveryResult } from "./recovered.ts";
-import { noVerdict, type Ruling, samplesNeeded, tooFew, unitOf } from "./ruling.ts";
+import { noVerdict, REASONS, type Ruling, samplesNeeded, tooFew, unitOf } from "./ruling.ts";
 import { originOf, spelledOut, withUnnamedErrors, worstOfEvery } from "./selectors.ts";
 
 /** A figure stands for all the successes if no more than this share of them lack it. */
@@ -27,14 +27,20 @@ function mayHold(threshold: Threshold, figure: number | null): boolean {
   return figure === null || holds(threshold, figure);
 }
 
-/** The furthest tail can come from a single stall, which the agents' p99 does not show. */
+/**
+ * How late the agents may have been. One stall can set a maximum or a p99.9, yet not show in their
+ * p99 lag.
+ */
 function reachFor({ stat }: Threshold, stage: StageRecord): number {
   const stall = (stage.mix ?? stage).tally.histograms.event_loop_lag.max / NANOSECONDS_PER_SECOND;
   const isExtreme = stat === "max" || (typeof stat === "number" && stat > 99);
   return Math.max(reachOf(stage), isExtreme && stall > LAG_LIMIT_SECONDS ? stall : 0);
 }
 
-/** Who else could have caused a miss; null if it is the server's. */
+/**
+ * The ruling on a miss that the plan or the agents could have caused; null if only the server
+ * could.
+ */
 function excuse(
   threshold: Threshold,
   seen: Observation,
@@ -74,7 +80,7 @@ function throughputMiss(
   seen: Observation,
   stage: StageRecord,
 ): Ruling | null {
-  // What sessions offer depends on how soon they are answered.
+  // Sessions send more when they are answered sooner, so their plan offers no fixed rate.
   if (stage.requests.sessions) return null;
   const offered = seen.offeredIn(stage.scheduleSeconds);
   if (offered === null) return null;
@@ -88,7 +94,7 @@ function throughputMiss(
   return { outcome: "missed", limited_by: "server", reason };
 }
 
-/** Why the figure does not stand for the successes; null if it does. */
+/** Why too many successes lack the metric for its figure to be judged; null if enough have it. */
 function gapIn(threshold: Threshold, seen: Observation, succeeded: number): string | null {
   const { value, unmeasured } = seen;
   if (value === null && succeeded > 0 && threshold.metric === "ideal_cache_hit_rate") {
@@ -119,7 +125,7 @@ function resultOf(
   );
   if (worst !== null) return worst;
   const { text, metric, value: limit } = threshold;
-  // The stage is already that of its workload, if it names one.
+  // If the threshold names a workload, `stage` already holds only that workload's part.
   const selector = { ...threshold, workload: undefined };
   const results = resultsIn(stage, selector);
   const basis = basisOf(limits, [stage], selector);
@@ -136,8 +142,9 @@ function resultOf(
   const few = observed === null ? null : tooFew(samples, needed);
 
   function rule(): Ruling {
-    const isVoid = shortfall?.kind === "cut" || shortfall?.kind === "spoiled";
-    if (shortfall && (isVoid || passed)) return noVerdict(shortfall.limited_by, shortfall.reason);
+    if (shortfall && (isVoiding(shortfall) || passed)) {
+      return noVerdict(shortfall.limited_by, shortfall.reason);
+    }
     if (metric === "session_duration" && observed === null && results.requests.sessions?.planned) {
       return results.requests.sessions.failed > 0
         ? { outcome: "missed", limited_by: "server", reason: "no session succeeded" }
@@ -150,7 +157,7 @@ function resultOf(
     }
     const atWorst = seen.ifNobodyHungUp;
     if (passed && (atWorst === null || !holds(threshold, atWorst))) {
-      return noVerdict("plan", "users hung up on replies that may have been too slow");
+      return noVerdict("plan", REASONS.hungUp);
     }
     if (passed && !(seen.ifNoneWasCut !== null && holds(threshold, seen.ifNoneWasCut))) {
       return noVerdict("plan", "the stage's end cut sessions that may have been too long");
@@ -190,93 +197,33 @@ function resultOf(
   return recoveryResult(threshold, stage, shortfall, { ...whole, gap });
 }
 
-/** Each threshold against one stage. A region without load in it has nothing to be judged by. */
 export function checkThresholds(
-  thresholds: readonly string[],
+  record: RunRecord,
   stage: StageRecord,
-  goodputLimits: GoodputLimits,
-  shortfall: Shortfall | null = null,
-  setting?: Setting,
-  workloads?: readonly WorkloadRecord[],
+  shortfall: Shortfall | null,
 ): ThresholdResult[] {
+  const { plan, goodputLimits, workloads } = record;
+  const setting = settingOf(record);
   const loaded = loadedRegions(stage);
-  // A search is decided by one step, so no other could judge a region that this one leaves out.
+  // A region without load is skipped, since other stages judge it. In a search there are no others.
   const isResting = ({ region }: Threshold): boolean =>
     region !== undefined && stage.regions.has(region) && !loaded.includes(region) &&
-    !setting?.plan.load.search;
+    !plan.load.search;
   function judged(threshold: Threshold): ThresholdResult {
     const { region, workload } = threshold;
     const own = workloads?.find(({ name }) => name === workload);
     const part = own ? stageFor(stage, own.name) : stage;
-    const ofPart = own && setting
-      ? shortfallOfWorkload(part, own.name, shortfall, setting)
-      : shortfall;
-    const ofRegion = region !== undefined && setting
-      ? shortfallIn(part, region, ofPart, { ...setting, plan: own?.plan ?? setting.plan })
+    const ofPart = own ? shortfallOfWorkload(part, own.name, shortfall, setting) : shortfall;
+    const ofRegion = region !== undefined
+      ? shortfallIn(part, region, ofPart, { ...setting, plan: own?.plan ?? plan })
       : ofPart;
     return resultOf(threshold, part, own ?? { goodputLimits, workloads }, ofRegion);
   }
-  return thresholds.map(parseThreshold).flatMap((written) => {
-    // One that lacks the metric is passed over, unless they all do.
+  return plan.thresholds.map(parseThreshold).flatMap((written) => {
+    // `workload:*` skips the workloads that lack the metric, unless they all do.
     const having = workloads?.filter(({ plan }) => hasMetric(plan, written.metric));
     const names = (having?.length ? having : workloads ?? []).map(({ name }) => name);
     return spelledOut(written, { region: loaded, workload: names })
       .filter((one) => !isResting(one)).map((one) => ({ ...judged(one), ...originOf(written) }));
-  });
-}
-
-/** A miss comes first, and a stage that was cut short last, unless it is running and failing. */
-function gravityOf(result: ThresholdResult, { end, stopped }: ReportStage): number {
-  if (result.outcome === "missed") return result.observed === null ? 4 : 5;
-  if (end === null && result.observed !== null && !result.passed) return 3;
-  if (end === null || stopped) return 0;
-  return result.outcome === "no_verdict" ? 2 : 1;
-}
-
-function unjudged(threshold: Threshold, reason: string): Report["thresholds"][number] {
-  const { text, metric, value: limit } = threshold;
-  const figures = { unit: unitOf(threshold), limit, observed: null, passed: false, stage: null };
-  return { threshold: text, metric, ...figures, ...noVerdict("nobody", reason) };
-}
-
-function worstOf(
-  threshold: Threshold,
-  stages: readonly ReportStage[],
-): Report["thresholds"][number] {
-  const all = stages.flatMap((stage) => {
-    const result = stage.thresholds.find((one) => one.threshold === threshold.text);
-    return result ? [{ ...result, stage: stage.index }] : [];
-  });
-  const byIndex = new Map(stages.map((stage) => [stage.index, stage]));
-  const direction = threshold.op.startsWith("<") ? 1 : -1;
-  const badness = ({ observed, recovered_after }: ThresholdResult): number =>
-    threshold.within === undefined
-      ? (observed ?? -direction * Number.MAX_VALUE) * direction
-      : recovered_after ?? Number.MAX_VALUE;
-  const gravity = (one: typeof all[number]): number => gravityOf(one, byIndex.get(one.stage)!);
-  const [worst] = all.toSorted((a, b) => gravity(b) - gravity(a) || badness(b) - badness(a));
-  if (worst === undefined) {
-    return unjudged(threshold, stages.length > 0 ? "no request was sent" : "no stage was judged");
-  }
-  // It must hold in every stage, so it is no better proven than in any one of them.
-  const thin = all.find(({ outcome }) => outcome === "too_few_samples");
-  if (worst.outcome !== "met" || thin === undefined) return worst;
-  return { ...worst, outcome: "too_few_samples", reason: `stage ${thin.stage} had ${thin.reason}` };
-}
-
-/** Each threshold in the stage where it did worst; `region:*` once for each region that had load. */
-export function worstThresholds(
-  thresholds: readonly string[],
-  stages: readonly ReportStage[],
-): Report["thresholds"] {
-  const regions = [...new Set(stages.flatMap((stage) => Object.keys(stage.regions)))].sort();
-  const workloads = Object.keys(stages[0]?.workloads ?? {});
-  const judged = new Set(stages.flatMap((stage) => stage.thresholds.map((one) => one.threshold)));
-  return thresholds.map(parseThreshold).flatMap((written) => {
-    const found = spelledOut(written, { region: regions, workload: workloads }).filter(({ text }) =>
-      judged.has(text)
-    );
-    if (found.length === 0) return worstOf(written, stages);
-    return found.map((one) => ({ ...worstOf(one, stages), ...originOf(written) }));
   });
 }

@@ -7,9 +7,15 @@ import { levelOf, SEARCH_WORDS, searchedOf } from "../../results/answers/search.
 import { formatNumber, formatStages } from "../../report/numbers.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import type { Ending, RunRecord } from "../../results/record.ts";
-import { metOutage, OUTAGE, shortfallOf, TOLERATED_SHORTFALL } from "../causes/shortfall.ts";
+import {
+  metOutage,
+  OUTAGE,
+  settingOf,
+  shortfallOf,
+  TOLERATED_SHORTFALL,
+} from "../causes/shortfall.ts";
 import { isLowerBound, stepAt } from "./capacity.ts";
-import { worstThresholds } from "./thresholds.ts";
+import { worstThresholds } from "./worst_thresholds.ts";
 
 type Verdict = Pick<Report, "status" | "exit_code" | "verdict">;
 
@@ -17,7 +23,7 @@ export function isSearch(record: RunRecord): boolean {
   return record.search !== null || record.plan.load.search !== undefined;
 }
 
-/** The judged stages. For a search, the step at the rate found or, without one, the gentlest. */
+/** The judged stages. For a search, the step at the rate found or, without one, the lightest. */
 function decidingStages(record: RunRecord, stages: readonly ReportStage[]): ReportStage[] {
   if (!isSearch(record)) return stages.filter((stage) => stage.judged);
   const found = stepAt(stages, record.search);
@@ -50,20 +56,20 @@ function degradation(
     stages.length > 1 && stage !== null ? `in stage ${stage}, ` : "";
   const missing = ({ requests }: Pick<ReportStage, "requests">): number =>
     requests.unsent + cancelledUnasked(requests);
+  const setting = settingOf(record);
   const requests = sumRequests(deciding);
   const missed = thresholds.filter(({ outcome }) => outcome === "missed").length;
   const besides = missed > 0 ? `. What was served missed ${counted(missed, "threshold")}` : "";
-  // A batch is there for its results, and has them all.
+  // An outage does not spoil a batch, whose purpose is its completions, all of which it still gets.
   const paused = deciding.find((stage) => metOutage(stage) && stage.shape.kind !== "batch");
   if (paused) return where(paused.index) + OUTAGE + besides;
   if (sumOf(deciding, missing) > requests.planned * TOLERATED_SHORTFALL) {
-    const setting = { plan: record.plan, ending: record.ending.kind };
     const worst = deciding.filter((stage) => shortfallOf(stage, setting))
       .reduce((a, b) => missing(b) > missing(a) ? b : a);
     return where(worst.index) + shortfallOf(worst, setting)!.reason + besides;
   }
   for (const stage of deciding.filter(({ sessions }) => sessions)) {
-    const shortfall = shortfallOf(stage, { plan: record.plan, ending: record.ending.kind });
+    const shortfall = shortfallOf(stage, setting);
     if (shortfall) return where(stage.index) + shortfall.reason + besides;
   }
   // One sure miss decides the run, whatever else is unknown.

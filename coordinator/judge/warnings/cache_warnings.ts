@@ -7,9 +7,10 @@ import type { Checks, Evidence } from "./evidence.ts";
 
 /** A gap of this share of the input, beyond what whole blocks explain, is worth a look. */
 const LARGE_GAP = 0.1;
-/** With fewer, the first requests, which race each other to fill the cache, could be all of it. */
+/** With fewer, a gap could be due to the first requests alone, which find the cache empty. */
 const LEAST_REQUESTS = 20;
-const TOLERATED_SHORTFALL = 0.03;
+/** How far the ideal rate may be from `data.prefix_hit_rate`. */
+const RATE_TOLERANCE = 0.03;
 
 function hasLargeGap(tally: Tally, inRun?: CacheHabits): boolean {
   const { cache_hit_rate: rate, ideal_cache_hit_rate: ideal } = cacheRatesOf(tally, inRun);
@@ -58,7 +59,7 @@ function rateMissed({ record: { plan: { data } }, summary }: Evidence): string |
   const { ideal_cache_hit_rate: ideal = null, requests } = summary;
   const wanted = data.type === "random" ? data.prefix_hit_rate : undefined;
   if (wanted === undefined || ideal === null || requests.succeeded < LEAST_REQUESTS) return null;
-  if (Math.abs(ideal - wanted) <= TOLERATED_SHORTFALL + wanted / requests.succeeded) return null;
+  if (Math.abs(ideal - wanted) <= RATE_TOLERANCE + wanted / requests.succeeded) return null;
   return `The prompts allow a hit rate of ${formatShare(ideal)}, where data.prefix_hit_rate asks ` +
     `for ${
       formatShare(wanted)

@@ -17,7 +17,10 @@ import { stepAt } from "../conclusions/capacity.ts";
 import { boundsErrors, isFailing } from "../conclusions/stage.ts";
 import type { Checks, Evidence } from "./evidence.ts";
 
-/** An agent this busy takes so long to catch up that this much lag moves the tails by more. */
+/**
+ * An agent this busy catches up slowly, so even this little lag raises the p99s by more than
+ * itself.
+ */
 const STRAINED = { chunksPerSecond: 10_000, lagSeconds: 0.003 };
 const FEW_REPLIES = 10;
 const REPLIES_IN_A_STEP = 2;
@@ -32,7 +35,10 @@ function clientLimited({ stages }: Evidence): string | null {
     (others > 0 ? ` (And ${counted(others, "more agent")}.)` : "");
 }
 
-/** One pause can spoil the p99 of a wave of requests, and hardly show in that of the lag. */
+/**
+ * One pause can raise the p99 of TTFT for a wave of requests, yet hardly show in the p99 of the
+ * lag.
+ */
 function firstTokensLate(record: Evidence["record"], stages: Evidence["stages"]): string | null {
   const lateIn = ({ index }: ReportStage): number =>
     record.stages[index]!.tally.counters.first_tokens_read_late;
@@ -49,7 +55,7 @@ function firstTokensLate(record: Evidence["record"], stages: Evidence["stages"])
 }
 
 function tailsInflated({ record, stages }: Evidence): string | null {
-  // With the kernel's times, only a lag of a token's gap makes two tokens share a time.
+  // With kernel timestamps, a lag does harm only if it is longer than the gap between two tokens.
   const isStamped = record.agents.every(({ readiness }) => readiness?.timestamps !== "user");
   const affected = stages.filter((stage) => {
     const { warmup, client_limited, seconds, chunk_gap, event_loop_lag } = stage;
@@ -121,7 +127,10 @@ function unsent(evidence: Evidence): string | null {
   );
 }
 
-/** What the run's own stop cut is no warning: the verdict says that the results are partial. */
+/**
+ * Requests that a stop cancelled get no warning, since the verdict says that the results are
+ * partial.
+ */
 function cancelled(evidence: Evidence): string | null {
   const stages = judged(evidence);
   const consequence = "so the latencies leave them out.";

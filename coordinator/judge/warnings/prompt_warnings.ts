@@ -26,7 +26,8 @@ function promptsUnconfirmed({ record, summary: { prompts, requests } }: Evidence
 
 function rowsReused({ record, summary: { prompts } }: Evidence): string | null {
   if (prompts.reused === 0) return null;
-  // More rows would not have reached a stage that outran its estimate, or the heir of a lost agent.
+  // A longer dataset would not help if rows were left over, as when a stage needed more than were
+  // prepared for it, or an agent took over from a lost one.
   const started = sumOf(
     record.stages,
     ({ tally: { counters } }) => Math.max(counters.started, counters.inputs),

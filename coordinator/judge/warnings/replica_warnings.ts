@@ -3,7 +3,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { type Metric, METRICS } from "../../../shared/metrics/catalog.ts";
 import { NO_REPLICA, OTHER_REPLICAS } from "../../../shared/metrics/groups.ts";
 import { counted } from "../../../shared/text.ts";
-import { formatNumber, formatSeconds, outOf } from "../../report/numbers.ts";
+import { formatNames, formatNumber, formatSeconds, outOf } from "../../report/numbers.ts";
 import { MAX_REPLICAS } from "../../results/cells.ts";
 import type { RunRecord } from "../../results/record.ts";
 import { type SlowReplica, slowReplicas, type Standing } from "../causes/slow_replicas.ts";
@@ -43,10 +43,9 @@ function describeSlow(found: SlowReplica, record: RunRecord): string {
 function slow({ record }: Evidence): string | null {
   const [worst, ...others] = slowReplicas(record.stages);
   if (worst === undefined) return null;
-  const names = others.slice(0, MAX_NAMED).map(({ slow }) => slow.name).join(", ");
-  const rest = others.length > MAX_NAMED ? ` and ${others.length - MAX_NAMED} more` : "";
+  const names = formatNames(others.map(({ slow }) => slow.name), MAX_NAMED);
   const { api, report } = record.plan;
-  return describeSlow(worst, record) + (names && ` Also slow: ${names}${rest}.`) +
+  return describeSlow(worst, record) + (names && ` Also slow: ${names}.`) +
     (api.request_id_header || report.capture_headers
       ? ""
       : " To find its requests in a log, set api.request_id_header.");

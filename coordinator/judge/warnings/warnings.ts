@@ -23,7 +23,10 @@ const CHECKS = {
   ...REPLICA_CHECKS,
 };
 
-/** In a mix, any other check looks at each workload by itself, since their blend would mislead it. */
+/**
+ * In a mix, only these checks see the whole run. The others run on each workload, since totals
+ * would mislead them.
+ */
 const OF_THE_RUN = new Set(
   Object.keys({ ...LOAD_CHECKS, ...REPLICA_CHECKS })
     .filter((code) => code !== "requests_unsent" && code !== "requests_cancelled"),

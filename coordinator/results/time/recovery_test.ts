@@ -17,7 +17,7 @@ interface Drill {
   regions?: string[];
 }
 
-const template = sampleRun({ stages: 1, duration: 1, regions: ["eu", "us"] }).stages[0]!;
+const template = sampleRun({ stages: 1, duration: 1, regions: ["eu", "us"] });
 
 function resultsOf(text: string, server: Server, drill: Drill = {}) {
   const { rate = 20, seconds = 60, markAt, regions = ["us"] } = drill;
@@ -50,7 +50,8 @@ function resultsOf(text: string, server: Server, drill: Drill = {}) {
     }
   }
   recoveries.end(true);
-  return checkThresholds([text], { ...template, recoveries }, {});
+  const record = { ...template, plan: { ...template.plan, thresholds: [text] }, goodputLimits: {} };
+  return checkThresholds(record, { ...template.stages[0]!, recoveries }, null);
 }
 
 function judge(...given: Parameters<typeof resultsOf>) {

@@ -6,7 +6,7 @@ import { secretsInProse } from "../../../shared/plan/safety/secrets.ts";
 import { rangeOf } from "../../../shared/plan/values/search.ts";
 import { counted } from "../../../shared/text.ts";
 import { desertedRegions } from "../../fleet/enlist.ts";
-import { stageOf } from "../../judge/build_report.ts";
+import { stageOf } from "../../judge/build_stage.ts";
 import { materialLimits } from "../../judge/causes/client_limits.ts";
 import { metOutage } from "../../judge/causes/shortfall.ts";
 import { formatNumber } from "../../report/numbers.ts";
