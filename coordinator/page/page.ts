@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { stripTypeScriptTypes } from "node:module";
 // Its files are read below. Deno fetches a package only if something imports it.
 import "uplot/package.json" with { type: "json" };
+import { entryOf } from "../../shared/collections.ts";
 import type { View } from "./elements/chart.ts";
 import { type Content, markup } from "./elements/markup.ts";
 
@@ -46,10 +47,19 @@ function read(url: URL | string): string {
   return readFileSync(new URL(url), "utf8").replace(/\r\n?/g, "\n");
 }
 
+const strippedModules = new Map<string, string>();
+
+function stripped(url: URL): string {
+  return entryOf(
+    strippedModules,
+    url.href,
+    (): string => stripTypeScriptTypes(read(url)).replace(/^import [^;]*;/gm, ""),
+  );
+}
+
 /** Joins modules into one script, in which they share a scope and so need no imports. */
 export function linkModules(modules: readonly URL[]): string {
-  return modules.map((url) => stripTypeScriptTypes(read(url)).replace(/^import [^;]*;/gm, ""))
-    .join("\n");
+  return modules.map(stripped).join("\n");
 }
 
 function sourceOf(text: string): string {
