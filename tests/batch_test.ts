@@ -62,7 +62,7 @@ Deno.test("a batch recovers in full from one agent killed and another told to st
   await using server = await startSimulator({ fastTokenize: true });
   await using folder = await testFolder();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 3);
+  await using agents = await startAgents(nats, [{ ownProcess: true }, {}, {}]);
   const rows = sentences(1500);
   const plan = await batchPlan(server.url, folder, rows, 12);
   await using coordinator = await startCoordinator(plan, { nats, agents: 3 });

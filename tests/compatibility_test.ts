@@ -195,7 +195,7 @@ Deno.test("released exit codes keep their meanings", async () => {
   ]);
   assert.deepEqual(codes, [0, 1, 2, 3, 4, 130, 143]);
   for (const entry of Object.values(ENTRY_POINTS)) {
-    assert.equal((await runEntry(entry, ["--no-such-flag"])).code, 2, entry);
+    assert.equal((await runEntry(entry, ["--no-such-flag"], { ownProcess: true })).code, 2, entry);
   }
 });
 

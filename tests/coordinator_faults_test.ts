@@ -61,7 +61,11 @@ Deno.test("a killed coordinator leaves a checkpoint, and its agents serve the ne
   await using server = await startSimulator();
   await using nats = await startNats();
   await using agents = await startAgents(nats, 2);
-  await using coordinator = await startCoordinator(planFor(server.url, LONG), { nats, agents: 2 });
+  await using coordinator = await startCoordinator(planFor(server.url, LONG), {
+    nats,
+    agents: 2,
+    ownProcess: true,
+  });
   await server.log.arrived(20 * 6);
   coordinator.process.signal("SIGKILL");
   await Promise.all(agents.map((agent) => agent.waitFor(/lease ran out/)));
@@ -88,6 +92,7 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143]] as const) {
     await using _agents = nats && await startAgents(nats, 2);
     const stages = [1, 60, 60].map((duration) => ({ rate: 20, duration }));
     await using coordinator = await startCoordinator(planFor(server.url, { load: { stages } }), {
+      ownProcess: true,
       nats,
       agents: 2,
     });
@@ -108,10 +113,10 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143]] as const) {
 Deno.test("a later, second signal exits without waiting for a frozen agent", async () => {
   await using server = await startSimulator();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 1);
+  await using agents = await startAgents(nats, [{ ownProcess: true }]);
   await using coordinator = await startCoordinator(
     planFor(server.url, { ...LONG, fleet: { lease_seconds: 3000 } }),
-    { nats },
+    { ownProcess: true, nats },
   );
   await server.log.arrived(1);
   agents[0]!.signal("SIGSTOP");

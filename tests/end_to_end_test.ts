@@ -14,13 +14,13 @@ for (const bus of ["the in-process bus", "a real broker"]) {
   Deno.test(`over ${bus}, 3 agents send 210 different prompts on one even schedule`, async () => {
     await using server = await startSimulator();
     await using nats = bus === "a real broker" ? await startNats() : undefined;
-    await using _agents = nats && await startAgents(nats, 3);
+    await using _agents = nats && await startAgents(nats, Array(3).fill({ ownProcess: true }));
     await using coordinator = await startCoordinator(
       planFor(server.url, {
         load: { stages: [{ rate: 20, duration: 3 }, { rate: 50, duration: 3 }] },
         report: { request_lifecycle: { per_request: true } },
       }),
-      { nats, agents: 3 },
+      { ownProcess: true, nats, agents: 3 },
     );
     const { report, stdout, stderr } = await coordinator.finished(0);
     const { requests } = server.log;
@@ -108,6 +108,7 @@ Deno.test("the short flags run from the user's folder, and a report is never ove
     `--url ${server.url}/v1 --model mock-model --rate 5 --duration 1 --input-tokens 100 --output-tokens 3 --agents 1 --out out`;
   const run = () =>
     runEntry("coordinator/main.ts", [...flags.split(" "), "--tokenizer", tokenizerFolder("gpt2")], {
+      ownProcess: true,
       cwd: home.path,
     });
   const first = await run();

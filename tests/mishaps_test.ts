@@ -28,7 +28,7 @@ Deno.test("a search does not hold against the server what a leaving agent cancel
 Deno.test("a sweep whose probe lost an agent doubts its saturation", async () => {
   await using server = await startSimulator();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 2);
+  await using agents = await startAgents(nats, [{ ownProcess: true }, {}]);
   const sweep = { type: "linear", num_requests: 40, timeout: 2, num_stages: 1, stage_duration: 1 };
   await using coordinator = await startCoordinator(
     planFor(server.url, { load: { sweep }, fleet: { lease_seconds: 4 } }),

@@ -50,7 +50,7 @@ type Tenants = Awaited<ReturnType<typeof startTenants>>;
 Deno.test("a 70/30 mix on a fleet", async ({ step }) => {
   await using tenants = await startTenants();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 3);
+  await using agents = await startAgents(nats, [{ ownProcess: true }, {}, {}]);
   await step(
     "sends the same from 3 agents as from one, and its keys reach no file",
     () => assertSameTraffic(tenants, nats),

@@ -27,7 +27,7 @@ async function coordinator(folder: TestFolder, codes: number[], ...args: string[
 async function start(folder: TestFolder, plan: object, ...flags: string[]) {
   await folder.write("plan.json", JSON.stringify(plan));
   const args = ["plan.json", "--out=out", ...flags];
-  return spawnEntry("coordinator/main.ts", args, { cwd: folder.path });
+  return spawnEntry("coordinator/main.ts", args, { cwd: folder.path, ownProcess: true });
 }
 
 async function linesOf(path: string) {

@@ -27,8 +27,9 @@ async function reportIn(folder: TestFolder) {
 Deno.test("SIGHUP makes an agent hand over, and a coordinator write a partial report", async () => {
   await using server = await startSimulator();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 2);
+  await using agents = await startAgents(nats, [{ ownProcess: true }, {}]);
   await using coordinator = await startCoordinator(planFor(server.url, steady(120)), {
+    ownProcess: true,
     nats,
     agents: 2,
   });

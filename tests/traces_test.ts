@@ -120,7 +120,7 @@ Deno.test("when an agent is killed, the others send its later rows at their own 
   await using server = await startSimulator({ fastTokenize: true });
   await using folder = await testFolder();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, 3);
+  await using agents = await startAgents(nats, [{ ownProcess: true }, {}, {}]);
   const times = Array.from({ length: 90 }, (_, row) => 100 * row);
   const rows = times.map((timestamp) => ({ timestamp, text_input: `At ${timestamp}` }));
   rows[4]!.text_input = "";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Report, ReportStage } from "../../coordinator/report/schema.ts";
 import { sum } from "../../shared/collections.ts";
 import { testFolder } from "./folder.ts";
-import { type Ended, type EntryOptions, spawnEntry, type TestProcess } from "./process.ts";
+import { type Ended, type EntryOptions, type Program, spawnEntry } from "./process.ts";
 import { tokenizerFolder } from "./tokenizers.ts";
 
 export type PlanText = Record<string, unknown>;
@@ -139,7 +139,7 @@ export async function startAgents(nats: { url: string }, agents: number | AgentO
   const list: AgentOptions[] = Array.isArray(agents)
     ? agents
     : Array.from({ length: agents }, () => ({}));
-  const processes: TestProcess[] = list.map((agent, at) =>
+  const processes: Program[] = list.map((agent, at) =>
     spawnEntry("agent/main.ts", [
       "--nats",
       agent.url ?? nats.url,
@@ -147,7 +147,7 @@ export async function startAgents(nats: { url: string }, agents: number | AgentO
       agent.name ?? `agent${at}`,
       ...agent.region ? ["--region", agent.region] : [],
       ...agent.args ?? [],
-    ], { denoFlags: ["--allow-net", "--allow-read", "--allow-env", "--allow-ffi"], ...agent })
+    ], agent)
   );
   const close = async () => void await Promise.all(processes.map((agent) => agent.close()));
   await Promise.all(processes.map((agent) => agent.waitFor(/ready in region/))).catch(

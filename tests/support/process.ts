@@ -1,23 +1,20 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { findProgram } from "../../coordinator/broker/programs.ts";
+import { canRunInThread, InThread } from "./in_thread.ts";
+import { type Ended, Program, WAIT_MS } from "./program.ts";
+
+export type { Ended, Program };
 
 export const PROJECT_ROOT = fileURLToPath(new URL("../../", import.meta.url));
 const PERMISSIONS = ["net", "read", "write", "env", "run", "sys", "ffi"].map((name) =>
   `--allow-${name}`
 );
-const WAIT_MS = 60_000;
+const AGENT_PERMISSIONS = ["--allow-net", "--allow-read", "--allow-env", "--allow-ffi"];
 
 export interface SpawnOptions {
   env?: Record<string, string>;
   cwd?: string;
-}
-
-export interface Ended {
-  /** 128 plus the signal's number when one killed it. */
-  code: number;
-  stdout: string;
-  stderr: string;
 }
 
 const running = new Set<TestProcess>();
@@ -32,15 +29,12 @@ function environment({ env, cwd }: SpawnOptions): Record<string, string> {
 }
 
 /** A child process whose output is kept. Use with `await using`, so that it always ends. */
-export class TestProcess implements AsyncDisposable {
-  stdout = "";
-  stderr = "";
+export class TestProcess extends Program {
   readonly pid: number;
-  readonly exited: Promise<Ended>;
   readonly #child: Deno.ChildProcess;
-  readonly #changes = new EventTarget();
 
   constructor(program: string, args: string[], options: SpawnOptions = {}) {
+    super();
     this.#child = new Deno.Command(program, {
       args,
       cwd: options.cwd,
@@ -52,26 +46,11 @@ export class TestProcess implements AsyncDisposable {
     }).spawn();
     this.pid = this.#child.pid;
     running.add(this);
-    this.exited = this.#watch();
-  }
-
-  /** The first match in stdout or stderr. Fails, showing the output, if the process ends first. */
-  waitFor(pattern: RegExp, timeoutMs = WAIT_MS): Promise<RegExpMatchArray> {
-    const { promise, resolve, reject } = Promise.withResolvers<RegExpMatchArray>();
-    const fail = (why: string) =>
-      reject(new Error(`${why} before ${pattern} appeared:\n${this.stdout}\n${this.stderr}`));
-    const check = () => {
-      const match = this.stdout.match(pattern) ?? this.stderr.match(pattern);
-      if (match) resolve(match);
-      else if (!running.has(this)) fail("The process ended");
-    };
-    const timer = setTimeout(() => fail("Time ran out"), timeoutMs);
-    this.#changes.addEventListener("change", check);
-    check();
-    return promise.finally(() => {
-      clearTimeout(timer);
-      this.#changes.removeEventListener("change", check);
-    });
+    Promise.all([this.#child.status, this.#collect("stdout"), this.#collect("stderr")])
+      .then(([{ code }]) => {
+        running.delete(this);
+        this.end(code);
+      });
   }
 
   signal(name: Deno.Signal): void {
@@ -88,46 +67,42 @@ export class TestProcess implements AsyncDisposable {
     await this.exited;
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
   async #collect(name: "stdout" | "stderr"): Promise<void> {
     for await (const text of this.#child[name].pipeThrough(new TextDecoderStream())) {
-      this[name] += text;
-      this.#changes.dispatchEvent(new Event("change"));
+      this.print(name, text);
     }
-  }
-
-  async #watch(): Promise<Ended> {
-    const [{ code }] = await Promise.all([
-      this.#child.status,
-      this.#collect("stdout"),
-      this.#collect("stderr"),
-    ]);
-    running.delete(this);
-    this.#changes.dispatchEvent(new Event("change"));
-    return { code, stdout: this.stdout, stderr: this.stderr };
   }
 }
 
 export interface EntryOptions extends SpawnOptions {
-  /** In place of the coordinator's permissions. */
+  /** In place of the entry's usual permissions. */
   denoFlags?: string[];
   maxOpenFiles?: number;
+  /** For a test that kills or freezes it, or that is about the process itself. */
+  ownProcess?: boolean;
 }
 
-/** Runs Deno itself, not `deno task`, so that a signal reaches the program. */
+/** A process costs seconds of CPU to start, so the quick suite starts one only where it must. */
+function needsProcess({ ownProcess, denoFlags, maxOpenFiles, env = {} }: EntryOptions): boolean {
+  const isQuickSuite = /\/tests\/\w+_test\.ts$/.test(Deno.mainModule);
+  const steersRuntime = Object.keys(env).some((name) => /^(DENO|SSL)_|_proxy$/i.test(name));
+  return !isQuickSuite || steersRuntime || Boolean(ownProcess || denoFlags || maxOpenFiles);
+}
+
+/** A process of its own is Deno itself, not `deno task`, so that a signal reaches the program. */
 export function spawnEntry(
   entry: string,
   args: string[] = [],
   options: EntryOptions = {},
-): TestProcess {
+): Program {
+  if (canRunInThread(entry) && !needsProcess(options)) {
+    return new InThread(entry, args, environment(options), options.cwd ?? Deno.cwd());
+  }
   const flags = [
     "--quiet",
     "--config",
     join(PROJECT_ROOT, "deno.json"),
-    ...options.denoFlags ?? PERMISSIONS,
+    ...options.denoFlags ?? (entry === "agent/main.ts" ? AGENT_PERMISSIONS : PERMISSIONS),
   ];
   const command = ["run", ...flags, join(PROJECT_ROOT, entry), ...args];
   if (options.maxOpenFiles === undefined) return new TestProcess(Deno.execPath(), command, options);
@@ -142,7 +117,7 @@ export async function runEntry(
   options: EntryOptions & { timeoutMs?: number } = {},
 ): Promise<Ended> {
   const child = spawnEntry(entry, args, options);
-  const timer = setTimeout(() => child.signal("SIGKILL"), options.timeoutMs ?? 2 * WAIT_MS);
+  const timer = setTimeout(() => child.close(), options.timeoutMs ?? 2 * WAIT_MS);
   return await child.exited.finally(() => clearTimeout(timer));
 }
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { parse } from "yaml";
 import { type Simulator, type SimulatorOptions, startSimulator } from "../../simulator/server.ts";
 import { type PlanText, startAgents, startCoordinator } from "./fleet.ts";
-import { PROJECT_ROOT, type TestProcess } from "./process.ts";
+import { type Program, PROJECT_ROOT } from "./process.ts";
 import { startNats } from "./programs/nats.ts";
 import { startProxy } from "./stand_ins/proxy.ts";
 
@@ -12,7 +12,7 @@ export interface TestRegion {
   proxy: Awaited<ReturnType<typeof startProxy>>;
   /** The server's address through the proxy. */
   url: string;
-  agent: TestProcess;
+  agent: Program;
 }
 
 const ROUND_TRIPS_MS = { us: 10, eu: 40, ap: 80 };

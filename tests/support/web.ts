@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { testFolder } from "./folder.ts";
-import { spawnEntry, type TestProcess } from "./process.ts";
+import { type Program, spawnEntry } from "./process.ts";
 import { tokenizerFolder } from "./tokenizers.ts";
 
-export async function dashboardOf(process: TestProcess): Promise<string> {
+export async function dashboardOf(process: Program): Promise<string> {
   return (await process.waitFor(/Dashboard: (\S+)\n/))[1]!;
 }
 
