@@ -1,5 +1,5 @@
 # One image for every role. From the project's root:
-#   docker build --file deploy/Dockerfile --tag tokenfleet:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag tokenfleet:0.2.0 .
 FROM node:24.21.0-bookworm-slim
 
 # For kernel timestamps over TLS.

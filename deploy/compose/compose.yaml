@@ -3,7 +3,7 @@
 name: tokenfleet
 
 x-tokenfleet: &tokenfleet
-  image: tokenfleet:0.1.0
+  image: tokenfleet:0.2.0
   pull_policy: never
   read_only: true
   tmpfs: [/tmp]

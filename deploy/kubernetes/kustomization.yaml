@@ -7,7 +7,7 @@ resources: [namespace.yaml, ../nats, broker.yaml, agents.yaml, coordinator.yaml]
 images:
   - name: tokenfleet
     newName: registry.example.com/tokenfleet
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Keep this equal to fleet.agents in plan.yaml.
 replicas:
