@@ -1,6 +1,5 @@
 import { concluded } from "../../judge/conclusions/conclusion.ts";
 import { NO_TIME, type View } from "../../page/elements/chart.ts";
-import type { Page } from "../../page/page.ts";
 import { markup } from "../../page/elements/markup.ts";
 import { banner, modelOf, viewOf } from "../../page/view.ts";
 import { modelsOf } from "../../report/roster.ts";
@@ -71,8 +70,6 @@ export interface ShownRun {
   readonly ended: AbortSignal;
   status(): RunStatus;
   view(): View;
-  /** Takes the place of the view once it has ended. */
-  page?(): Page | Promise<Page>;
   stop(): void;
   /** Puts a label on the timeline of a run that has not ended, and returns its time there. */
   mark(label: string): number | null;
