@@ -101,6 +101,8 @@ Deno.test("serve refuses other sites, bad bodies and plans that reach too far", 
   const plan = JSON.stringify(planFor(sim.url, SHORT));
   const type = { "content-type": "application/json" };
   const refusals: [number, Record<string, string>, string?][] = [
+    ...["a b", "[", "localhost:99999", "localhost/healthz?", "me@localhost"]
+      .map((host): [number, Record<string, string>] => [400, { host }]),
     [403, { host: "rebound.example" }],
     [403, { "sec-fetch-site": "cross-site", "sec-fetch-dest": "script" }],
     [403, { ...type, host: "rebound.example", origin: "http://rebound.example" }, plan],

@@ -15,6 +15,7 @@ import { otelRead } from "./otel_read.ts";
 import { parquetRead } from "./parquet_read.ts";
 import { prepareRows } from "./prepare_rows.ts";
 import { replayLog } from "./replay.ts";
+import { runList } from "./run_list.ts";
 import { HEADING, printFigures } from "./table.ts";
 import {
   chat,
@@ -59,6 +60,7 @@ const BY_DEFAULT: readonly Benchmark[] = [
   experimentRuns,
   largeFleet,
   dayPage,
+  runList,
   datasetRead,
   replayLog,
   traceRead,

@@ -31,7 +31,7 @@ export interface BenchFleet extends AsyncDisposable {
 const GOODPUT = { constraints: { ttft: 1, tpot: 0.1 } };
 const LATENCY_GOODPUT = { constraints: { request_latency: 1 } };
 
-function flagsOf(task: keyof typeof config.tasks): string[] {
+export function flagsOf(task: keyof typeof config.tasks): string[] {
   return config.tasks[task].split(" ").slice(2, -1);
 }
 
