@@ -16,6 +16,8 @@ import {
 } from "./support/block_traces.ts";
 import { testFolder } from "./support/folder.ts";
 import { instantServer, promptsFor } from "./support/prompts.ts";
+import { sized } from "./support/size.ts";
+import type { TokenizerName } from "./support/tokenizers.ts";
 import { jsonLines } from "./support/traces.ts";
 
 /** Sends a corpus call by call, `passes` times, and gives each session's prompts and tokens. */
@@ -62,7 +64,7 @@ function sharedBlocks(one: { tokens: number[][] }, other: typeof one): number[] 
 }
 
 Deno.test("a trace arrives with its lengths and blocks, and sessions share just their openings", async () => {
-  for (const tokenizer of ["gpt2", "llama3"] as const) {
+  for (const tokenizer of sized<TokenizerName[]>({ quick: ["gpt2"], full: ["gpt2", "llama3"] })) {
     await using server = await instantServer(tokenizer);
     for (const type of ["chat", "completion"]) {
       const played = await playWeka(server, [agentTrace("a"), agentTrace("b")], {}, type, 2);
@@ -78,7 +80,7 @@ Deno.test("a trace arrives with its lengths and blocks, and sessions share just 
 
 Deno.test("seeded traces of any shape keep their blocks", async () => {
   await using server = await instantServer("gpt2");
-  for (let seed = 0; seed < 5; seed++) {
+  for (let seed = 0; seed < sized({ quick: 2, full: 5 }); seed++) {
     const random = new Random(seed);
     const requests = [request(0, [0], 0)];
     for (let turn = 1; turn < 14; turn++) {

@@ -2,6 +2,7 @@ import https from "node:https";
 import net from "node:net";
 import { basename, join } from "node:path";
 import tls from "node:tls";
+import { isDeepStrictEqual } from "node:util";
 import { startAgent } from "../../../agent/host/serve.ts";
 import { type Connect, localAgents } from "../../../coordinator/fleet/connection.ts";
 import { configFile } from "../../../coordinator/formats/config_file.ts";
@@ -121,7 +122,12 @@ function atBroker(world: World, seen: Observation, regions: string[]): Connect {
   };
 }
 
-function standInForNetwork(world: World, seen: Observation, isLoad: () => boolean) {
+function standInForNetwork(
+  world: World,
+  seen: Observation,
+  isLoad: () => boolean,
+  onLoad: () => void,
+) {
   const services = new Services();
   let firstAt: number | undefined;
   const since = () => Math.round(performance.now() - (firstAt ??= performance.now()));
@@ -166,6 +172,7 @@ function standInForNetwork(world: World, seen: Observation, isLoad: () => boolea
     if (!measured) return reply;
     const arrival: Observation["load"][number] = { at: since(), ...call, body };
     seen.load.push(arrival);
+    onLoad();
     signal!.addEventListener("abort", () => arrival.hungUpAt = since());
     return untilAborted(signal!, reply);
   };
@@ -202,8 +209,16 @@ function restartChance() {
   };
 }
 
-/** `inputs` holds the files that plans name. The run writes below it, and that is removed again. */
-export async function observe(plan: Plan, world: World, inputs: string): Promise<Observation> {
+/**
+ * `inputs` holds the files that plans name. The run writes below it, and that is removed again.
+ * With `whileLike`, it is abandoned at the first request that is not the one in that load.
+ */
+export async function observe(
+  plan: Plan,
+  world: World,
+  inputs: string,
+  whileLike?: Observation["load"],
+): Promise<Observation> {
   const seen: Observation = { load: [], calls: [], files: {}, warnings: [], error: null };
   const home = join(inputs, "home");
   const env: Record<string, string> = {
@@ -222,15 +237,25 @@ export async function observe(plan: Plan, world: World, inputs: string): Promise
   const connect = world.broker ? atBroker(world, seen, world.broker) : localAgents();
   const run = new Run(plan, { connect, cwd: home, env: (name) => env[name] });
   standInForThreads(world, seen);
-  standInForNetwork(world, seen, () => /^null$|saturation/.test(String(run.record().activity)));
+  const abandoned = Promise.withResolvers<null>();
+  const isLoad = () => /^null$|saturation/.test(String(run.record().activity));
+  standInForNetwork(world, seen, isLoad, () => {
+    if (!whileLike) return;
+    const [own, other] = [seen.load, whileLike]
+      .map((load) => ({ ...load[seen.load.length - 1], hungUpAt: undefined }));
+    // When a timer runs, no call on a file is under way. The run's other timers are then forgotten.
+    if (!isDeepStrictEqual(own, other)) setTimeout(() => abandoned.resolve(null));
+  });
   setTimeout(() => {
     throw new Error(`A run does not end (${run.record().activity}): ${JSON.stringify(plan)}`);
   }, LONGEST_RUN_MS);
   try {
-    const outcome = await run.execute();
-    await uploadReport({ ...outcome, storage: plan.storage, env });
-    seen.files = filesOf(outcome, home);
-    seen.warnings = outcome.report.warnings.map(({ message }) => message);
+    const outcome = await Promise.race([run.execute(), abandoned.promise]);
+    if (outcome) {
+      await uploadReport({ ...outcome, storage: plan.storage, env });
+      seen.files = filesOf(outcome, home);
+      seen.warnings = outcome.report.warnings.map(({ message }) => message);
+    }
   } catch (error) {
     seen.error = messageOf(error);
   }

@@ -127,12 +127,13 @@ async function effectOf(
   world: World,
 ): Promise<Verdict> {
   const before = await baselineOf(base, world);
-  const after = await observe(changed, world, folder);
+  const part = trial.in ?? SHOWS_IN[key.split(".")[0]!]!;
+  const whileLike = !isThorough && part === "load" ? before.load : undefined;
+  const after = await observe(changed, world, folder, whileLike);
   if (before.error && !trial.fails) {
     return { outcome: "fault", detail: `no run to compare with: ${before.error}` };
   }
   if (after.error && !trial.fails) return { outcome: "refused", detail: after.error };
-  const part = trial.in ?? SHOWS_IN[key.split(".")[0]!]!;
   if (!isDeepStrictEqual(before[part], after[part])) return { outcome: "effect" };
   if (after.error) return { outcome: "refused", detail: after.error };
   if (after.warnings.some((it) => it.includes(key) && !before.warnings.includes(it))) {
@@ -168,15 +169,8 @@ async function confirmIdle(context: Context, given: Keys, idle: Keys) {
 
 async function tryIn(context: Context, trials: [string, Trial][]) {
   const plain = planOf(context.keys)!;
-  const [first, again] = [
-    await baselineOf(plain, context.world),
-    await observe(plain, context.world, folder),
-  ];
-  if (first.error || differences(first, again).length > 0) {
-    throw new Error(
-      `"${context.name}" does not repeat: ${first.error ?? differences(first, again)}`,
-    );
-  }
+  const first = await baselineOf(plain, context.world);
+  if (first.error) throw new Error(`"${context.name}" fails: ${first.error}`);
   if (first.load.length === 0) throw new Error(`"${context.name}" sends nothing`);
   const idle = new Map<Keys, Keys>();
   const [nothing, written] = [{}, draftOf(context.keys)];
@@ -218,6 +212,9 @@ async function tryIn(context: Context, trials: [string, Trial][]) {
     }
   }
   for (const [given, keys] of idle) await confirmIdle(context, given, keys);
+  // Last, so that it also shows that the runs between have left nothing behind.
+  const unlike = differences(first, await observe(plain, context.world, folder));
+  if (unlike.length > 0) throw new Error(`"${context.name}" does not repeat: ${unlike}`);
 }
 
 async function main() {
