@@ -5,6 +5,7 @@ import { VERSION } from "../shared/version.ts";
 import { agentsCommand } from "./commands/agents.ts";
 import { checkCommand } from "./commands/check.ts";
 import { compareCommand } from "./commands/compare.ts";
+import { examplesCommand } from "./commands/examples/copy.ts";
 import { replayCommand } from "./commands/replay.ts";
 import { resumeCommand } from "./commands/resume/resume.ts";
 import { runCommand } from "./commands/run.ts";
@@ -21,6 +22,7 @@ const SUBCOMMANDS = [
   compareCommand,
   uploadCommand,
   serveCommand,
+  examplesCommand,
 ];
 
 const OTHER_TASKS = ["demo", "agent", "nats", "simulator", "bundle"] as const;
