@@ -62,7 +62,7 @@ function parseName(text: string): string {
 
 function command(): Command {
   return new Command(commandFor("agent"))
-    .description("Waits at a NATS broker and sends the load that coordinators deal to it.")
+    .description("Waits at a NATS broker and sends the load that coordinators give it.")
     .version(VERSION)
     .option("--nats <URL>", "the broker's WebSocket address")
     .option("--region <NAME>", 'where it runs (TOKENFLEET_REGION, FLY_REGION; default "default")')

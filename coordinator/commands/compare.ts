@@ -10,10 +10,10 @@ export const compareCommand: Subcommand = {
       .argument("<DIR_B...>", "one or more to judge")
       .option(
         "--max-regression <PERCENT>",
-        "exit 3 if a figure got worse by more; repeat it for a figure's own, as in ttft.p99=20",
+        "exit 3 if a figure got worse by more; repeatable, and ttft.p99=20 limits one figure",
         (text: string, earlier: string[] = []) => [...earlier, text],
       )
-      .option("--strict", "exit 4 where the runs cannot tell")
+      .option("--strict", "exit 4 if the runs are not enough to rule out a regression")
       .option("--html <FILE>", "write a page")
       .option("--markdown <FILE>", "write Markdown, as for a pull request")
       .option("--junit <FILE>", "write JUnit XML, for a CI system")

@@ -10,7 +10,7 @@ import { withProgress } from "./console.ts";
 import { loadWebServer } from "./serve.ts";
 
 export function addBeforeEachFlag(command: Command, remark: string = ""): Command {
-  const help = `a shell command to run before each run, as to empty a cache${remark}`;
+  const help = `a shell command to run before each run, such as one that empties a cache${remark}`;
   return command.option("--before-each <COMMAND>", help);
 }
 

@@ -21,7 +21,7 @@ export const LOG_ARGUMENT = "LOG";
 export function addPlanFlags(command: Command): Command {
   command
     .argument("[PLAN]", "a plan in YAML or JSON; flags override it")
-    .option("-c, --config_file <PLAN>", "the same, as inference-perf takes it");
+    .option("-c, --config_file <PLAN>", "the plan, given as inference-perf takes it");
   for (const [flag, { takes, help }] of Object.entries(SHORT_FLAGS)) {
     const option = new Option(takes ? `${flag} <${takes}>` : flag, help);
     command.addOption(flag === "--threshold" ? option.argParser(repeatable) : option);

@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { testFolder } from "../../tests/support/folder.ts";
 import { addPlanFlags, openCommandLine } from "./flags.ts";
+import { ignoredKeyWarnings } from "./ignored_keys.ts";
+import { PROJECT_ROOT } from "../../tests/support/process.ts";
 
 const PLAN = `
 server: {type: mock, extra_body: {top_p: 1}}
@@ -142,4 +144,19 @@ Deno.test("a list of rates or levels gives a stage each, unless it may be one nu
   for (const written of ["0,5", "1,,2", ",2"]) {
     await assert.rejects(planOf(`--url h --rate ${written}`), /--rate: takes a number/);
   }
+});
+
+Deno.test("--url drops the settings of the plan's simulator, unless a flag gave some", async () => {
+  const ignored = async (...more: string[]) => {
+    const plan = await planOf(
+      "--url http://localhost:1",
+      join(PROJECT_ROOT, "examples/demo.yaml"),
+      ...more,
+    );
+    return ignoredKeyWarnings(plan, { isLocal: true, takesAll: false }).map(({ message }) =>
+      message.split(" ")[0]
+    );
+  };
+  assert.deepEqual(await ignored(), []);
+  assert.deepEqual(await ignored("--server.mock.ttft=1"), ["server.mock"]);
 });

@@ -17,7 +17,12 @@ function sets(key: string, fixed?: string): ShortFlag["apply"] {
 
 function setUrl(draft: Draft, url: string, flag: string): void {
   draft.set("server.base_url", url.includes("://") ? url : `http://${url}`, flag);
-  if (draft.get("server.type") === "mock") draft.set("server.type", "auto", flag);
+  if (draft.get("server.type") === "mock") {
+    draft.set("server.type", "auto", flag);
+    // The plan's simulator is replaced on purpose, so its settings are not worth a warning.
+    const isTuned = draft.flagsAround(["server", "mock"]).length > 0;
+    if (draft.get("server.mock") && !isTuned) draft.set("server.mock", null, flag);
+  }
   if (/\/chat\/completions\/?$/.test(url) && !draft.get("api.type")) {
     draft.set("api.type", "chat", flag);
   }
@@ -172,10 +177,14 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
     help: "a Hugging Face model, folder or file (default: the model's)",
     apply: sets("tokenizer.pretrained_model_name_or_path"),
   },
-  "--seed": { takes: "N", help: "repeat a run's traffic", apply: sets("load.base_seed") },
+  "--seed": {
+    takes: "N",
+    help: "the random seed; the same seed sends the same traffic",
+    apply: sets("load.base_seed"),
+  },
   "--threshold": {
     takes: "RULE",
-    help: 'exit 3 unless it holds, such as "ttft.p99 < 500ms" (repeatable)',
+    help: 'exit 3 unless this condition holds, such as "ttft.p99 < 500ms" (repeatable)',
     apply: addThreshold,
   },
   "--gpus": { takes: "N", help: "the deployment's GPUs", apply: sets("report.gpus") },
@@ -196,7 +205,7 @@ export const SHORT_FLAGS: Record<string, ShortFlag> = {
   },
   "--repeat": {
     takes: "N",
-    help: "run it N times, and give confidence intervals",
+    help: "run the plan N times, and give confidence intervals",
     apply: sets("experiment.repeats"),
   },
   "--label": { takes: "TEXT", help: "a name for the run", apply: sets("label") },

@@ -35,11 +35,14 @@ const trigger = z.preprocess(
   withoutNulls,
   z.discriminatedUnion("type", [
     z.strictObject({
-      type: z.literal("consecutive").describe("Opens after a run of hits on one agent."),
+      type: z.literal("consecutive").describe("Fires after several hits in a row on one agent."),
       threshold: requestCount.describe("Hits in a row."),
     }),
     z.strictObject({
-      type: z.literal("rate_over_window").describe("Opens on the fleet's share of hits."),
+      type: z.literal("rate_over_window").describe(
+        "Fires when the share of hits in a time window, over the whole fleet, reaches the " +
+          "threshold.",
+      ),
       threshold: z.number().min(0).max(1).describe("The share of samples that are hits."),
       window_sec: duration.describe("Seconds in the window."),
       min_samples: z.int().min(0).max(LIMITS.requests).default(0)
@@ -52,11 +55,18 @@ export const breakersSection = list(section({
   name: plainText.describe("The name to list in `load.circuit_breakers`."),
   metrics: section({
     matches: list(expression).min(1)
-      .describe("JMESPath; a finished request that matches any is a sample."),
+      .describe(
+        "JMESPath expressions. A finished request that matches any of them counts as a sample.",
+      ),
     rules: list(expression).default(() => [])
-      .describe("JMESPath; a sample that matches any is a hit. With none, every sample is."),
+      .describe(
+        "JMESPath expressions. A sample that matches any of them counts as a hit. Without " +
+          "rules, every sample is a hit.",
+      ),
   }).describe("Which requests count."),
-  triggers: list(trigger).min(1).describe("Any of these opens the breaker."),
+  triggers: list(trigger).min(1).describe(
+    "The breaker opens, and stops the run, when any of these fires.",
+  ),
 }));
 
 export const thresholdsSection = list(parsedBy(parseThreshold, "is not valid: "));
@@ -68,18 +78,28 @@ const region = section({
   api_key: serverSecret.optional().describe("The key for that server. Default: `server.api_key`."),
   model_name: plainText.optional().describe("The model there. Default: `server.model_name`."),
   fallback_url: baseUrl.optional().describe(
-    "Takes its load after three failures in a row, until a trial every 5 s succeeds. It gets the key and model of the region that it serves, or else those of `server`.",
+    "The server that this region [fails over](drills.md) to after three failures in a " +
+      "row. If it is another region's server, that region's key and model are used, and " +
+      "otherwise those of `server`.",
   ),
 });
 
 export const fleetSection = section({
   agents: z.int().min(1).max(LIMITS.agents).optional()
     .describe("Agents to wait for with `--nats`, or to start without it."),
-  wait_seconds: duration.default(15).describe("How long to wait for that many remote agents."),
+  wait_seconds: duration.default(15).describe(
+    "How long to wait for `agents` remote agents to answer.",
+  ),
   lease_seconds: z.number().min(1).max(LIMITS.leaseSeconds).default(10)
-    .describe("An agent out of touch for this long stops, and others take its share."),
+    .describe(
+      "An agent that loses contact with the coordinator for this long stops sending, and " +
+        "the others take over its load.",
+    ),
   outage_seconds: seconds.default(60)
-    .describe("How long past the lease to wait when no remote agent is heard. 0 ends the run."),
+    .describe(
+      "When no remote agent can be reached, how long to wait after `lease_seconds` before " +
+        "ending the run. 0 does not wait.",
+    ),
   regions: z.record(
     z.string().min(1).max(128),
     region.prefault({}).nullable().transform(
@@ -87,6 +107,8 @@ export const fleetSection = section({
     ),
   ).refine((regions: object): boolean => Object.keys(regions).length > 0, "lists no region")
     .optional().describe("Regions by name. Agents of other regions stay idle."),
-  wake: list(serviceUrl).optional().describe("Edge agents to hold awake during the run."),
+  wake: list(serviceUrl).optional().describe(
+    "The URLs of [edge agents](remote-agents.md) to keep awake during the run.",
+  ),
   wake_token: secret.optional().describe("The bearer token that those agents expect."),
 });

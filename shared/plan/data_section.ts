@@ -70,7 +70,10 @@ const writtenSharedPrefix = section({
   output_len: distribution.prefault(50).describe("Tokens in a reply."),
   seed: z.int().optional().describe("Seeds the prompts. Default: `load.base_seed`."),
   enable_multi_turn_chat: z.boolean().default(false)
-    .describe("Each user carries its earlier questions and replies forward."),
+    .describe(
+      "Make each user's requests a conversation, in which a prompt includes the earlier " +
+        "questions and replies.",
+    ),
   turns_per_conversation: z.int().positive().optional()
     .describe("Turns in a user's session, in stages of sessions. Default 10."),
   multimodal: multimodalSection.optional()
@@ -139,7 +142,8 @@ export const dataSection = section({
   ),
   subset: plainText.optional()
     .describe(
-      "The subset of a dataset on the Hub or in a folder. Default: its default or only one.",
+      "The subset of a dataset on the Hub or in a folder. Default: the dataset's default " +
+        "subset, or its only one.",
     ),
   split: plainText.optional()
     .describe(
@@ -149,7 +153,9 @@ export const dataSection = section({
     .describe("The format of `path`. Default: detected."),
   columns: section({
     prompt: plainText.optional().describe("The column with the prompt."),
-    answer: plainText.optional().describe("The column with a reply, whose length is the output's."),
+    answer: plainText.optional().describe(
+      "The column with a recorded reply. Its length sets the output length.",
+    ),
     output_tokens: plainText.optional().describe("The column with the output length."),
     query: plainText.optional().describe("The column with the query of a `rerank`."),
     system: plainText.optional().describe("The column with a system prompt."),
@@ -170,25 +176,31 @@ export const dataSection = section({
     "Output tokens; 128 for `random` and `synthetic` if not given. For a dataset, `min` and `max` filter rows.",
   ),
   batch_size: z.int().min(1).max(LIMITS.batchSize).optional().describe(
-    "Inputs in an `embeddings` request, or documents in a `rerank`; the input length is each one's. Default: 1, or the list in a dataset's row.",
+    "Inputs in an `embeddings` request, or documents in a `rerank`. The input length " +
+      "applies to each of them. Default: 1, or as many as a dataset's row lists.",
   ),
   query_tokens: tokenCount.optional()
     .describe("Tokens in the query of a `rerank`, where no dataset gives one. Default 32."),
   truncation: z.enum(["right", "left", "drop", "error"]).default("right").describe(
-    "For a prompt too long for the context: cut its end, cut its start, skip it, or stop.",
+    "What to do with a prompt that is too long for the context: cut its end (`right`), " +
+      "cut its start (`left`), skip it (`drop`) or stop the run (`error`).",
   ),
   cache_bust: z.boolean().default(false)
     .describe(
       "Start every prompt differently, so that no prefix cache is hit. `shared_prefix` still shares its system prompts.",
     ),
   prefix_hit_rate: z.number().min(0).max(0.99).optional().describe(
-    "Open `random` prompts with one common text, so that a [cache](cache.md) that forgets nothing would hold this share of their tokens.",
+    "Start all `random` prompts with the same text, so that an unlimited [prefix " +
+      "cache](cache.md) would have this hit rate.",
   ),
   use_chat_template: z.boolean().default(false)
     .describe("Wrap `random` completion prompts in the model's chat template."),
   trace: traceSection.optional().describe("A trace that gives the lengths of prompts and outputs."),
   multimodal: multimodalSection.optional()
-    .describe("[Media](media.md) in every generated prompt, on top of its length."),
+    .describe(
+      "[Images, video or audio](media.md) to add to every generated prompt. Their tokens " +
+        "are in addition to the input length.",
+    ),
   shared_prefix: sharedPrefixSection.optional().describe("Settings of type `shared_prefix`."),
   conversation_replay: conversationSection.optional()
     .describe("Settings of type `conversation_replay`."),

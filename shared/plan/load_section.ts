@@ -19,10 +19,15 @@ const rateOrZero = z.number().min(0).max(LIMITS.rate);
 
 const stage = section({
   rate: rateOrZero.optional().describe("Requests a second, for the whole fleet. 0 is idle."),
-  end_rate: rateOrZero.optional().describe("Ramp in a straight line from `rate` to this."),
+  end_rate: rateOrZero.optional().describe(
+    "The rate at the stage's end. The load ramps linearly from `rate`.",
+  ),
   duration: duration.optional().describe("Seconds of sending."),
   burstiness: z.number().min(0.001).max(1000).optional()
-    .describe("The gamma shape of the gaps under `poisson`: 1 is Poisson, lower is burstier."),
+    .describe(
+      "How bursty `poisson` arrivals are, as the shape of a gamma distribution of the " +
+        "gaps. 1 is Poisson, and lower is burstier.",
+    ),
   num_requests: requestCount.optional().describe("Requests in a `concurrent` stage."),
   concurrency_level: z.int().min(0).max(LIMITS.concurrency).optional()
     .describe("Requests in flight in a `concurrent` stage, for the whole fleet. 0 is idle."),
@@ -32,15 +37,17 @@ const stage = section({
   session_rate: rateOrZero.optional()
     .describe("Sessions begun a second, for the whole fleet. 0 is idle."),
   end_session_rate: rateOrZero.optional()
-    .describe("Ramp in a straight line from `session_rate` to this."),
+    .describe("The session rate at the stage's end. The load ramps linearly from `session_rate`."),
   num_sessions: requestCount.optional()
     .describe(
-      "Sessions in the stage. Default: as many as `duration` holds, or else all that are left.",
+      "Sessions in the stage. Default: as many as fit in `duration`, or without it all " +
+        "that remain.",
     ),
   timeout: duration.optional()
     .describe("Seconds after which a stage of sessions sends no more, finished or not."),
   shares: z.record(z.string(), z.number().min(0).max(LIMITS.share)).optional().describe(
-    "Each region's part of this stage, in place of its own `share`. One left out sends nothing.",
+    "Each region's share of this stage's load, in place of the region's `share`. A " +
+      "region that is left out sends nothing.",
   ),
   warmup: z.boolean().default(false).describe("Keep the stage out of the summary and thresholds."),
 });
@@ -116,11 +123,14 @@ const writtenLoad = section({
     "trace_session_replay",
   ]).default("constant")
     .describe(
-      "Evenly spaced arrivals, random arrivals, a fixed number in flight, a trace's arrivals, every row of a dataset once, or [sessions](sessions.md).",
+      "`constant` spaces requests evenly and `poisson` at random. `concurrent` keeps a " +
+        "fixed number in flight. `trace_replay` follows recorded times, `batch` sends each " +
+        "row of a dataset once, and `trace_session_replay` runs [sessions](sessions.md).",
     ),
   stages: list(stage).default(() => []).describe("The stages, run in order."),
   drain: z.boolean().default(true).describe(
-    "Wait for a stage's last reply before the next. With `false`, stages follow on the clock.",
+    "Wait for a stage's last reply before starting the next stage. With `false`, the " +
+      "next starts as soon as this one stops sending.",
   ),
   interval: seconds.default(1)
     .describe("Seconds of pause between stages. With `drain: false` the default is 0."),
@@ -132,24 +142,32 @@ const writtenLoad = section({
     stage_duration: duration.default(180).describe("Seconds in each stage."),
     saturation_percentile: z.number().min(0).max(100).default(95)
       .describe("The percentile of the probe's completion rates that counts as saturation."),
-  }).optional().describe("In place of stages: find saturation, then step up to it."),
+  }).optional().describe(
+    "Used in place of `stages`. A probe measures the rate that saturates the server, and " +
+      "stages then step up to that rate.",
+  ),
   search: section({
     over: z.enum(SEARCH_KEYS).default("rate")
-      .describe("The key of a stage to vary. It implies `load.type`."),
+      .describe("What the search varies. It also sets the default `load.type`."),
     min: rate.optional()
       .describe(
-        `The lowest value to try. Default: \`min_rate\`, or a level of ${USUAL_LEVELS.min}.`,
+        `The lowest value to try. Default: \`min_rate\`, or ${USUAL_LEVELS.min} for a concurrency.`,
       ),
     max: rate.optional()
       .describe(
-        `The highest value to try. Default: \`max_rate\`, or a level of ${USUAL_LEVELS.max}.`,
+        `The highest value to try. Default: \`max_rate\`, or ${USUAL_LEVELS.max} for a concurrency.`,
       ),
     min_rate: rate.default(1).describe("The lowest rate to try, unless `min` is given."),
     max_rate: rate.default(1000).describe("The highest rate to try, unless `max` is given."),
     stage_duration: duration.default(30).describe("Seconds in each step."),
     tolerance: z.number().min(0.001).max(1).default(0.05)
-      .describe("Stop when the bracket is this narrow, as a fraction of the value found."),
-  }).optional().describe("In place of stages: find the heaviest load that meets the thresholds."),
+      .describe(
+        "Stop when the highest passing and lowest failing values differ by at most this " +
+          "fraction of the passing one.",
+      ),
+  }).optional().describe(
+    "Used in place of `stages`. Finds the heaviest load that meets the thresholds.",
+  ),
   trace: traceSection.optional()
     .describe("The trace whose arrivals `trace_replay` follows. Default: `data.trace`."),
   concurrency_level: concurrency.optional()
@@ -160,27 +178,32 @@ const writtenLoad = section({
         "Default: a new one, saved in the report.",
     ),
   salt: z.int().optional().describe(
-    "Changes all generated text and media, and no time or length, so that a run misses what another left in the server's cache. Default: none, but a new one for each run of an experiment or with `data.cache_bust`.",
+    "Changes all generated text and media but keeps times and lengths, so that a run " +
+      "gets no cache hits from an earlier one. Default: none. Each run of an experiment, " +
+      "and a run with `data.cache_bust`, gets a new one.",
   ),
   request_timeout: duration.default(USUAL_TIMEOUT_SECONDS).describe(
     "Seconds before a request fails.",
   ),
   stage_teardown_grace_seconds: seconds.default(USUAL_GRACE_SECONDS)
     .describe(
-      "Seconds that replies may take after a stage's last arrival before being cancelled. If only `request_timeout` is set, the grace grows to outlast it.",
+      "Seconds to wait for replies after a stage's last request, before cancelling them. " +
+        "If you set only `request_timeout`, this is raised to outlast it.",
     ),
   on_error: onError.optional().describe(
-    "Makes a closed loop's slot, or a conversation, wait after a failure. Default: no wait.",
+    "Makes a user of a fixed-concurrency load, or of a conversation, wait after a " +
+      "failure. Default: no wait.",
   ),
   think_time: thinkTime.optional()
-    .describe("Shapes the pauses within sessions. Default: as recorded."),
+    .describe("Changes the pauses between a session's requests. Default: as recorded."),
   abandon: abandon.optional().describe("Users who hang up before the reply has ended."),
   new_connection_share: z.number().min(0).max(1).optional()
     .describe("The chance that a request opens a connection of its own. Default: 0."),
   transport: z.enum(["auto", "socket", "fetch"]).default("auto")
     .describe("`socket` is the fast HTTP/1.1 client; `fetch` serves HTTP/2 and proxies."),
   timestamps: z.enum(["auto", "user"]).default("auto").describe(
-    "`auto` takes the kernel's arrival times where an agent can. `user` loads no system library.",
+    "`auto` times replies with the kernel's timestamps where possible. `user` times them " +
+      "in the agent, and loads no system library.",
   ),
   num_workers: z.int().min(0).max(LIMITS.agents)
     .transform((workers: number): number => Math.max(workers, 1)).optional()
@@ -195,7 +218,7 @@ const writtenLoad = section({
     split: z.number().min(0).max(1).describe("Its share of the requests. Shares add up to 1."),
   })).optional().describe("Spreads requests over LoRA adapters."),
   circuit_breakers: list(plainText).default(() => []).describe(
-    "Names of the breakers to switch on.",
+    "The names of the top-level `circuit_breakers` to turn on.",
   ),
 });
 

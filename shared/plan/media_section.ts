@@ -36,7 +36,7 @@ const resolution = z.preprocess(
   .describe("`360p`, `720p`, `1080p`, `4k`, a size such as `800x600`, or a map.");
 
 const weight = z.number().min(0).max(LIMITS.share).default(1)
-  .describe("How often it is drawn, against the others.");
+  .describe("How often this entry is chosen, relative to the others.");
 
 /** A list of weighted choices, where a choice may also stand alone. */
 function choices<Item extends { weight: number }>(
@@ -69,7 +69,10 @@ const insertionPoint = bounded({ min: 0, max: 1 }).refine(
 const COMMON = {
   count: bounded({ min: 0 }).prefault(1).describe("Items in a request."),
   insertion_point: insertionPoint.optional()
-    .describe("Where in the text each goes, from 0 to 1. Default: anywhere."),
+    .describe(
+      "The position of each item in the text, from 0 (the start) to 1 (the end). Default: " +
+        "random.",
+    ),
   files: inputPath.optional().describe("A file or a folder, sent in place of generated items."),
   reuse: z.number().min(0).max(1).default(0)
     .describe("The share of items that are the same in every request."),
@@ -124,10 +127,12 @@ export const visionArenaSection = section({
   hf_split: plainText.default("train").describe("Its split."),
   hf_data_files: plainText.optional().describe("A pattern of its files, in place of a split."),
   num_rows: z.int().min(1).default(1000).describe(
-    "Usable rows to read. They then come round again.",
+    "How many usable rows to read. They are repeated if the run needs more.",
   ),
   max_images_per_request: z.int().min(1).max(MEDIA_LIMITS.count).default(1)
-    .describe("Of a row's images, so many are sent."),
-  insertion_point: insertionPoint.prefault(0).describe("Where in the text each goes, from 0 to 1."),
+    .describe("The most images to send from one row."),
+  insertion_point: insertionPoint.prefault(0).describe(
+    "The position of each image in the text, from 0 (the start) to 1 (the end).",
+  ),
 });
 export type VisionArena = z.output<typeof visionArenaSection>;

@@ -71,20 +71,28 @@ export const reportSection = section({
   }).prefault({}).describe("The files of server metrics."),
   goodput: goodputSection.optional().describe("Count the requests that were fast enough."),
   hourly_price: z.number().min(0).max(1e9).optional()
-    .describe("What the deployment costs an hour; gives the cost of a million tokens."),
+    .describe(
+      "What the deployment costs an hour. The report then gives the cost of a million tokens.",
+    ),
   gpus: z.number().min(0.001).max(1e6).optional()
-    .describe("The GPUs of the deployment; gives the tokens a second of each."),
+    .describe(
+      "How many GPUs the deployment has. The report then gives the tokens a second for " +
+        "each GPU.",
+    ),
   target_rate: rate.optional()
     .describe("Requests a second to [size](capacity.md#sizing) the deployment for."),
   group_by_header: reportedHeaderName.optional()
     .describe("A reply header that names the replica. Results are also given for each value."),
   capture_headers: z.array(reportedHeaderName).min(1).max(MAX_CAPTURED_HEADERS).optional()
-    .describe("Reply headers to keep with the exemplars and the per-request records."),
+    .describe(
+      "Reply headers to keep in the per-request records, and with the slow and failed " +
+        "requests that the report lists.",
+    ),
 });
 
 const filePrefix = marked("plain", z.string()).max(128)
   .regex(/^[^/\\\p{Cc}]*$/u, "must be part of a file name, without slashes")
-  .optional().describe("Put before the names of the report's files.");
+  .optional().describe("A prefix for the names of the report's files.");
 
 const bucket = {
   bucket_name: bucketName.describe("The bucket."),

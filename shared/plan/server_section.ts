@@ -49,7 +49,10 @@ export const apiSection = section({
   session_token_header_key: headerName.optional()
     .describe("A reply header to send back on the conversation's later turns."),
   request_id_header: headerName.optional()
-    .describe("A header that gives each request a unique id. `traceparent` gets the W3C form."),
+    .describe(
+      "A header in which each request sends a unique id. If it is `traceparent`, the id " +
+        "has the W3C format.",
+    ),
 });
 
 /** In lower case: the name of the entry of `api.headers` that holds a goal, if one does. */
@@ -70,22 +73,29 @@ export const DIALECTS = [
 
 export const serverSection = section({
   type: z.enum(["auto", ...DIALECTS, "mock"])
-    .default("auto").describe("The server's dialect. `mock` starts the simulator for the run."),
+    .default("auto").describe(
+      "The kind of server. `auto` detects it, and `mock` starts the simulator for the run.",
+    ),
   base_url: baseUrl.optional().describe(
-    "The server's address. A trailing `/v1` or plain `/v1` endpoint is dropped; any other endpoint, or one with a query, is used as typed. Required, unless the type is `mock` or every region has its own.",
+    "The server's address. It may end in `/v1` or a standard endpoint such as " +
+      "`/v1/completions`. Any other endpoint, or one with a query, is used as typed. " +
+      "Required, unless the type is `mock` or every region has its own.",
   ),
   model_name: plainText.optional().describe("The model. Default: the first in `/v1/models`."),
   ignore_eos: z.boolean().default(true)
     .describe("Ask the server to generate the whole output length."),
-  api_key: serverSecret.optional().describe("The key, sent on every call."),
+  api_key: serverSecret.optional().describe("The API key, sent with every request."),
   api_key_header: customHeaderName.optional().describe(
     "The header that carries the key. Default: `Authorization`, as a bearer token, with `api-key` for Azure and `x-api-key` for Messages.",
   ),
   output_limit_field: z.enum(["auto", "max_tokens", "max_completion_tokens"]).default("auto")
-    .describe("The name of the output limit. `auto` takes the one that the server honours."),
+    .describe(
+      "The request field that limits the reply's length. `auto` uses the one that the " +
+        "server obeys.",
+    ),
   omit_fields: list(plainText).default(() => [])
     .describe("Fields to leave out of every request body, such as `stream_options`."),
-  wait_seconds: seconds.default(0).describe("How long the server may take to come up."),
+  wait_seconds: seconds.default(0).describe("Seconds to wait for the server to start answering."),
   ca_path: inputPath.optional().describe(
     "Certificates (PEM) to trust besides the public ones: the server's own, or its authority's. Default: `SSL_CERT_FILE`.",
   ),
@@ -103,17 +113,21 @@ export const serverSection = section({
     token_gap: seconds.optional().describe("Seconds between tokens."),
     capacity: concurrency.optional().describe("Requests served at once; the rest queue."),
     max_model_len: tokenCount.optional().describe("The simulator's context limit."),
-  }).optional().describe("Tunes the simulator of type `mock`."),
+  }).optional().describe("Settings of the simulator that `type: mock` starts."),
 });
 
 export const tokenizerSection = section({
   pretrained_model_name_or_path: tokenizerPath.optional()
     .describe(
-      "A Hugging Face model, a folder or a `tokenizer.json`. Default: the served model's, if one is of use.",
+      "A Hugging Face model, a folder or a `tokenizer.json`. Default: the served model's " +
+        "tokenizer, if the run needs one and can find it.",
     ),
   revision: plainText.default("main").describe("The branch, tag or commit on the Hub."),
   token: secret.optional().describe("A Hugging Face token. Default: `HF_TOKEN`."),
   align: z.enum(["auto", "always", "off"]).default("auto")
-    .describe("Check prompts against the server's `/tokenize`: a sample first, all, or none."),
+    .describe(
+      "Which prompts to check against the server's `/tokenize`. `auto` starts with a " +
+        "sample, `always` checks every prompt, and `off` checks none.",
+    ),
   trust_remote_code: z.boolean().optional().describe("No effect: a model's code is never run."),
 });

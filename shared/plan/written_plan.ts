@@ -27,12 +27,16 @@ export const writtenPlan = section({
     data: dataSection,
     goodput: goodputSection,
   }).optional().describe(
-    "[Several kinds of traffic](mixes.md) at once. The four sections above are their defaults.",
+    "A list of [kinds of traffic](mixes.md) to send at once. Each inherits the plan's " +
+      "`server`, `api`, `tokenizer` and `data`.",
   ),
   load: loadSection.prefault({}).describe("When requests are sent."),
-  fleet: fleetSection.prefault({}).describe("The agents that send them."),
+  fleet: fleetSection.prefault({}).describe("The agents that send the requests."),
   thresholds: thresholdsSection.default(() => [])
-    .describe("Conditions such as `ttft.p99 < 500ms`, to hold in every stage but warm-ups."),
+    .describe(
+      "A list of [conditions](#writing-a-threshold), such as `ttft.p99 < 500ms`, that must " +
+        "hold in every stage except warm-ups.",
+    ),
   circuit_breakers: breakersSection.default(() => []).describe("Rules that stop a run early."),
   experiment: experimentSection.optional()
     .describe("Runs the plan [many times, with changes](experiments.md)."),

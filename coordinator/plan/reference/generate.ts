@@ -1,9 +1,18 @@
-// `deno task schema`: run it after changing the plan's schema or flags.
+// `deno task schema`: run it after changing the plan's schema, or any program's flags.
+import { withCurrentCommands } from "./command_tables.ts";
 import { editorSchema } from "./editor_schema.ts";
-import { withCurrentTables } from "./reference.ts";
+import { withCurrentTables } from "./plan_tables.ts";
 
-const schemaFile = new URL("../../../plan.schema.json", import.meta.url);
-const page = new URL("../../../docs/plan.md", import.meta.url);
+const ROOT = new URL("../../../", import.meta.url);
 
-await Deno.writeTextFile(schemaFile, `${JSON.stringify(editorSchema(), null, 2)}\n`);
-await Deno.writeTextFile(page, withCurrentTables(await Deno.readTextFile(page)));
+async function rewrite(
+  path: string,
+  change: (text: string) => string | Promise<string>,
+): Promise<void> {
+  const file = new URL(path, ROOT);
+  await Deno.writeTextFile(file, await change(await Deno.readTextFile(file)));
+}
+
+await rewrite("plan.schema.json", () => `${JSON.stringify(editorSchema(), null, 2)}\n`);
+await rewrite("docs/plan.md", withCurrentTables);
+await rewrite("docs/commands.md", withCurrentCommands);

@@ -41,7 +41,9 @@ const hubName = plainText.regex(
 const hubDataset = section({
   path: hubName.describe("The dataset, as ORG/NAME."),
   revision: plainText.optional().describe("A branch, tag or commit. Default: `main`."),
-  name: plainText.optional().describe("The subset. Default: its default or only one."),
+  name: plainText.optional().describe(
+    "The subset. Default: the dataset's default subset, or its only one.",
+  ),
   split: plainText.optional().describe("The split. Default: `train`, or its only one."),
   data_files: z.union([plainText, list(plainText).min(1)]).optional()
     .describe("Names or patterns of its files, in place of a subset and split."),
@@ -52,15 +54,20 @@ export const COMMON_TRACE_KEYS = {
   trace_directory: inputPath.optional().describe("A folder of trace files."),
   hf_dataset_path: z.union([hubName, hubDataset]).optional()
     .describe("A dataset of traces on the Hub, as ORG/NAME or as a map."),
-  filter: filter.optional().describe("JMESPath; only the traces for which it is true are kept."),
+  filter: filter.optional().describe(
+    "A JMESPath expression. Only the traces for which it is true are kept.",
+  ),
   skip_invalid_files: z.boolean().default(false)
     .describe("Leave out a malformed trace with a warning, instead of stopping."),
   use_static_model: z.boolean().default(false)
     .describe("Send every request to `static_model_name`."),
   static_model_name: marked("plain", z.string().max(LIMITS.textLength)).default("")
-    .describe("The model of `use_static_model`."),
+    .describe("The model to use when `use_static_model` is true."),
   model_mapping: z.record(z.string(), plainText).optional()
-    .describe("The model to ask for each recorded one. Any other becomes `server.model_name`."),
+    .describe(
+      "Maps recorded model names to the models to request. A name that is not listed " +
+        "becomes `server.model_name`.",
+    ),
   default_max_tokens: tokenCount.default(1000)
     .describe("Output tokens of a request whose trace records none."),
   max_wait_ms: z.int().min(0).max(LIMITS.seconds * 1000).default(USUAL_MAX_WAIT_MS)
@@ -68,14 +75,17 @@ export const COMMON_TRACE_KEYS = {
   inject_random_session_id: z.boolean().default(false)
     .describe("Give every session text of its own, so that no two share a cached prefix."),
   duplicate_sessions_target: requestCount.optional()
-    .describe("Repeat the traces, each time with other text, until there are this many sessions."),
+    .describe(
+      "Repeat the traces, with different text in each copy, until there are this many " +
+        "sessions.",
+    ),
   include_errors: z.boolean().default(true).describe("Replay calls that were recorded as failed."),
   override_tool_call_max_tokens: z.boolean().default(true)
     .describe("Allow a forced function call at least 4,096 output tokens."),
   bad_tool_call_handling: z.enum(["none", "use_recorded"]).default("none")
     .describe("`use_recorded` replaces a live function call whose arguments are not JSON."),
   predecessor_wait_timeout_sec: seconds.default(3600)
-    .describe("Accepted for inference-perf's sake."),
+    .describe("No effect: accepted so that inference-perf's configs load."),
 };
 
 export type CommonTraceKeys = z.output<z.ZodObject<typeof COMMON_TRACE_KEYS>>;

@@ -37,15 +37,21 @@ export function workloadsSection<Server, Api, Tokenizer, Data, Goodput>(sections
     name: plainText.max(64).regex(
       /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]*$/u,
       "must be a word that a threshold can name: use letters, digits, dots, dashes and underscores",
-    ).describe("What results and thresholds call it."),
+    ).describe("The workload's name in results and thresholds."),
     share: z.number().positive().max(LIMITS.share).default(1)
       .describe("Its part of the load, relative to the other workloads."),
     server: writtenKeysOf(sections.server).optional()
-      .describe("Any keys of `server`. On another origin, it inherits no credential."),
+      .describe(
+        "Any keys of `server`. A workload on another origin does not inherit the plan's " +
+          "credentials.",
+      ),
     api: writtenKeysOf(sections.api).optional().describe("Any keys of `api`."),
     tokenizer: writtenKeysOf(sections.tokenizer).optional().describe("Any keys of `tokenizer`."),
     data: sections.data.prefault({})
-      .describe("Any keys of `data`. Of another type, it inherits only the keys that fit."),
+      .describe(
+        "Any keys of `data`. A workload with another `type` inherits only the keys that " +
+          "apply to that type.",
+      ),
     goodput: sections.goodput.optional()
       .describe("Any keys of `report.goodput`: its own limits for a good request."),
   })).min(1).max(MAX_WORKLOADS);

@@ -5,8 +5,8 @@ import { DIMENSIONS, EVERY, type Group } from "../../metrics/groups.ts";
 import { clip, printable } from "../../text.ts";
 
 const CACHE_RATES = ["cache_hit_rate", "ideal_cache_hit_rate"] as const;
-const SHARES = ["goodput", "error_rate", ...CACHE_RATES] as const;
-const SCALARS = [
+export const SHARES = ["goodput", "error_rate", ...CACHE_RATES] as const;
+export const SCALARS = [
   "requests_per_sec",
   "input_tokens_per_sec",
   "output_tokens_per_sec",
