@@ -1,5 +1,4 @@
-# Which of two deployments serves 100 requests/s for less? Both are simulated here: for real ones,
-# set server.base_url in each variant. See docs/experiments.md.
+# An experiment with a matrix: two simulated deployments, each at two reply lengths.
 label: small or large
 server: { type: mock, mock: { ttft: 0.05, token_gap: 0.005 } }
 data: { type: random, input_distribution: 200 }

@@ -1,7 +1,5 @@
-# A failover drill. Start an agent in each region, allowed to reach its own server and its fallback:
-#   tokenfleet agent --nats ws://BROKER:8080 --region eu --allow-target $EU_URL,$US_URL
-# Run this with --nats, take eu's endpoint down for a while, and bring it back. eu's load moves to
-# us and returns, ap is the control, and the thresholds say whether us could carry both.
+# A failover drill: take eu's endpoint down during the run, and its load moves to us and back.
+# It needs US_URL, EU_URL and AP_URL. See docs/guides/drill.md.
 data: { type: random, input_distribution: 128, output_distribution: 16 }
 load:
   type: constant
@@ -12,7 +10,7 @@ load:
 fleet:
   agents: 3
   regions:
-    # A region may also have an api_key and a model_name. Its fallback gets those of us.
+    # A region may also have its own api_key and model_name.
     us: { base_url: "${US_URL}" }
     eu: { base_url: "${EU_URL}", fallback_url: "${US_URL}" }
     ap: { base_url: "${AP_URL}" }

@@ -1,4 +1,4 @@
-# Questions about one or two photographs. Every image differs, but for the fifth that are reused.
+# Questions about one or two photographs. One image in five is a repeat; the rest all differ.
 server: { type: mock }
 api: { type: chat }
 data:

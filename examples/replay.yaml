@@ -1,9 +1,7 @@
-# Sends a log's requests as they were recorded, at twice their pace.
-# Each body keeps its own model, unless server.model_name gives another.
-server: { type: mock }
-data:
-  type: requests
-  path: data/requests.jsonl
-load:
-  type: trace_replay
-  trace: { speed: 2 }
+# Sends the requests of a log at their recorded times. The log is made up, and has a short rush.
+server:
+  type: mock
+  mock: { ttft: 0.05, token_gap: 0.01, capacity: 8 }
+data: { type: requests, path: data/requests.jsonl }
+load: { type: trace_replay }
+thresholds: ["ttft.p90 < 300ms", "error_rate < 1%"]

@@ -1,5 +1,5 @@
 # Finds the highest rate at which the thresholds hold.
-# This server's limit is 8 at a time for 0.2 s each: 40 requests a second.
+# The simulated server takes 8 requests at a time for 0.2 s each: at most 40 a second.
 server:
   type: mock
   mock: { ttft: 0.05, token_gap: 0.01, capacity: 8 }

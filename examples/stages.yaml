@@ -1,6 +1,5 @@
 # Evenly spaced requests: a warm-up that stays out of the summary, a plateau, then a ramp.
-# Like every example, it runs against the simulator. For your own server, replace the `server`
-# section with `server: { base_url: "http://localhost:8000" }`.
+# It runs against the simulator. For your own server, add --url http://HOST:8000.
 server: { type: mock }
 data: { type: random, input_distribution: 512, output_distribution: 32 }
 load:

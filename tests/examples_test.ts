@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { globSync } from "node:fs";
 import { join } from "node:path";
 import type { Report } from "../coordinator/report/schema.ts";
 import { assertAddsUp } from "./support/fleet.ts";
@@ -19,6 +20,10 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   "conversations.yaml": [["--requests=16"], ({ summary }) => summary.input_tokens!.max > 630],
   "demo.yaml": [SHORT, ({ summary }) => summary.requests.planned === 5 + 12 + 25],
   "embeddings.yaml": [SHORT, ({ summary }) => summary.tokens.input === (2 + 5) * 16 * 200],
+  "first.yaml": [
+    [...SHORT, "--thresholds=[ttft.p99 < 30s]"],
+    ({ summary }) => summary.requests.planned === 5 + 15,
+  ],
   "images.yaml": [SHORT, ({ summary }) => summary.input_tokens!.min >= 100 + 240],
   "lora.yaml": [SHORT, ({ adapters }) => Object.keys(adapters).join() === "billing,support"],
   "mix.yaml": [
@@ -29,7 +34,10 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
     [],
     ({ summary }) => summary.tokens.output === 2 * (24 + 40 + 40 + 60),
   ],
-  "replay.yaml": [[], ({ summary }) => summary.tokens.output === 3 * 32],
+  "replay.yaml": [
+    ["--speed=20", "--server.mock.capacity=100", "--thresholds=[error_rate < 1%]"],
+    ({ summary }) => summary.tokens.output === 100 * 32,
+  ],
   "search.yaml": [
     [
       "--load.search={max_rate: 24, stage_duration: 0.5}",
@@ -56,8 +64,15 @@ const CASES: Record<string, [flags: string[], shows: (report: Report) => boolean
   "trace.yaml": [[], ({ summary }) => summary.tokens.input === 10_003],
 };
 
-/** These need a fleet or many runs: drills_test.ts, failover_test.ts and experiments_test.ts run them. */
-const DRILLS = ["experiment.yaml", "autoscaling.yaml", "failover.yaml", "follow_the_sun.yaml"];
+/** These need more: drills_test, failover_test, experiments_test and real/guides_test run them. */
+const DRILLS = [
+  "experiment.yaml",
+  "autoscaling.yaml",
+  "failover.yaml",
+  "follow_the_sun.yaml",
+  "gateway.yaml",
+  "deployments.yaml",
+];
 
 Deno.test("every example has a case", async () => {
   const names = await Array.fromAsync(Deno.readDir(EXAMPLES), ({ name }) => name);
@@ -85,5 +100,38 @@ for (const [name, [flags, shows]] of Object.entries(CASES)) {
     assertAddsUp(report);
     assert.equal(report.summary.requests.succeeded, report.summary.requests.planned);
     assert.ok(shows(report), stdout);
+  });
+}
+
+Deno.test("`examples` copies the plans and their data, and keeps a file that was edited", async () => {
+  await using folder = await testFolder();
+  await folder.write("examples/demo.yaml", "mine");
+  const copy = (...args: string[]) =>
+    runEntry("coordinator/main.ts", ["examples", ...args], { cwd: folder.path });
+  const [copied, refused] = await Promise.all([copy(), copy("examples/demo.yaml")]);
+  assert.equal(copied.code, 0, copied.stderr);
+  const filesIn = (cwd: string) => globSync("**", { cwd }).sort();
+  assert.deepEqual(filesIn(join(folder.path, "examples")), filesIn(EXAMPLES));
+  assert.equal(await Deno.readTextFile(join(folder.path, "examples/demo.yaml")), "mine");
+  assert.equal(refused.code, 2);
+  assert.match(refused.stderr, /^Cannot copy the examples to /);
+});
+
+const GUIDES = {
+  "first-run.md": "first.yaml",
+  "guides/capacity.md": "search.yaml",
+  "guides/ci.md": "ci_gate.yaml",
+  "guides/compare.md": "deployments.yaml",
+  "guides/drill.md": "failover.yaml",
+  "guides/gateway.md": "gateway.yaml",
+  "guides/replay.md": "replay.yaml",
+};
+
+for (const [guide, example] of Object.entries(GUIDES)) {
+  Deno.test(`docs/${guide} shows examples/${example} as it is, and runs it`, async () => {
+    const page = await Deno.readTextFile(join(PROJECT_ROOT, "docs", guide));
+    const shown = /^```yaml\n([^]*?)^```/m.exec(page)?.[1];
+    assert.equal(shown, await Deno.readTextFile(join(EXAMPLES, example)));
+    assert.ok(page.includes(`\ntokenfleet examples/${example}`));
   });
 }
