@@ -226,12 +226,13 @@ Deno.test("a run takes a key that is never kept, and others wait in the queue", 
 });
 
 Deno.test("an experiment is watched, marked, stopped, listed, compared and run again", async () => {
-  await using sim = await startSimulator({ apiKey: KEY });
+  await using sim = await startSimulator({ apiKey: "sk-typed-into-the-plan" });
   await using home = await testFolder();
   await using serve = openService(home.path);
   const variants = { short: {}, long: { "load.stages.0.duration": 300, "report.gpus": 2 } };
   const experiment = { repeats: 1, matrix: { "data.input_distribution": [24] }, variants };
-  const run = await serve.start({ ...planFor(sim.url, SHORT), label: "e", experiment }, WITH_KEY);
+  const plan = planFor(sim.url, { ...SHORT, server: { api_key: "sk-typed-into-the-plan" } });
+  const run = await serve.start({ ...plan, label: "e", experiment });
   await sim.log.arrived(6);
 
   const going = await serve.json(run);

@@ -30,8 +30,6 @@ export interface PlannedCell {
   readonly settings: Record<string, unknown>;
   /** With its secrets, and the seed of the first repeat. */
   readonly plan: Plan;
-  /** What the plan was made from, which knows the line of each key. */
-  readonly draft?: Draft;
 }
 
 export interface ExperimentPlan {
@@ -201,7 +199,7 @@ export async function expandExperiment(
     strays[at]!.forEach((path) => own.remove(path));
     const plan = strays[at]!.length > 0 ? await open.check(own) : whole;
     const [matrix, settings] = [point, variant.settings].map((it) => shownSettings(whole, it));
-    cells.push({ variant: variant.name, matrix: matrix!, settings: settings!, plan, draft: own });
+    cells.push({ variant: variant.name, matrix: matrix!, settings: settings!, plan });
   }
 
   const label = valueAt(base, ["label"]) as string | undefined ?? null;

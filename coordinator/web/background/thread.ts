@@ -54,17 +54,25 @@ export class Thread<Offered extends Jobs> implements Disposable {
     throw "refusal" in answer ? new InputError(answer.refusal) : new Error(answer.fault);
   }
 
-  async #ask(question: unknown): Promise<Answer> {
-    if (this.#isClosed) throw stopping();
-    const { seconds } = this.bounds;
-    const worker = this.#worker ??= new Worker(this.module, { type: "module" });
-    const { promise, resolve, reject } = Promise.withResolvers<Answer>();
-    this.#abandon = reject;
-    worker.onmessage = ({ data }: MessageEvent<Answer>): void => resolve(data);
-    worker.onerror = (event): void => {
+  /** Loads its code ahead of a call that is about to come. */
+  start(): void {
+    if (this.#worker !== null || this.#isClosed) return;
+    this.#worker = new Worker(this.module, { type: "module" });
+    this.#worker.onerror = (event): void => {
       event.preventDefault();
       this.#end(new Error(event.message));
     };
+    this.#after(IDLE_MS, () => this.#end());
+  }
+
+  async #ask(question: unknown): Promise<Answer> {
+    if (this.#isClosed) throw stopping();
+    const { seconds } = this.bounds;
+    this.start();
+    const worker = this.#worker!;
+    const { promise, resolve, reject } = Promise.withResolvers<Answer>();
+    this.#abandon = reject;
+    worker.onmessage = ({ data }: MessageEvent<Answer>): void => resolve(data);
     const tooLong = `This takes over ${seconds} s, which is the limit here. Use the command line.`;
     this.#after(seconds * 1000, () => this.#end(new InputError(tooLong)));
     worker.postMessage(question);

@@ -88,10 +88,8 @@ export const PLANNING = {
   },
 
   async pack(body: PlanBody, limits: Limits, folder?: string): Promise<Packed> {
-    const whole = await read(body, limits, folder);
-    const writings = plansOf(whole).map(writingOf).map(({ flagAt: _none, ...data }) => data);
-    if (whole.kind === "run") return { confined: whole, writings };
-    const cells = whole.planned.cells.map(({ draft: _checked, ...cell }) => cell);
-    return { confined: { ...whole, planned: { ...whole.planned, cells } }, writings };
+    const confined = await read(body, limits, folder);
+    const writings = plansOf(confined).map(writingOf).map(({ flagAt: _none, ...data }) => data);
+    return { confined, writings };
   },
 };

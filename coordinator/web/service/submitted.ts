@@ -2,6 +2,7 @@
 import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { expandExperiment, type ExperimentPlan } from "../../experiments/plan/expand.ts";
+import type { Draft } from "../../plan/draft.ts";
 import { isExperiment, MAX_PROBLEMS_SHOWN, openGiven, type OpenPlan } from "../../plan/load.ts";
 import { pathOf } from "../../plan/shape.ts";
 import { type Limits, trespassesOf } from "./confine.ts";
@@ -23,29 +24,25 @@ export function plansOf(confined: Confined): Plan[] {
   return confined.kind === "run" ? [confined.plan] : confined.planned.cells.map(({ plan }) => plan);
 }
 
-export function openSubmitted({ text, apiKey }: PlanText, { data, reports }: Limits): OpenPlan {
+function openSubmitted({ text, apiKey }: PlanText, { data, reports }: Limits): OpenPlan {
   const open = openGiven(text, { name: PLAN_NAME, env: null, cwd: data[0] ?? reports });
   // The header holds the key itself, which is never a variable.
   if (apiKey) open.draft.set("server.api_key", apiKey.replace(/\$\{\w+\}/g, "$$$&"), KEY_HEADER);
   return open;
 }
 
-/** An experiment is judged by the plan of each cell, since a cell may set any key. */
+/** The limits are part of checking a plan, so they hold for each cell of an experiment. */
 export async function confine(open: OpenPlan, limits: Limits): Promise<Confined> {
-  const confined: Confined = isExperiment(open)
-    ? { kind: "experiment", planned: await expandExperiment(open) }
-    : { kind: "run", plan: await open.check(open.draft) };
-  const cells = confined.kind === "run"
-    ? [{ plan: confined.plan, draft: open.draft }]
-    : confined.planned.cells;
-  const lines = new Set<string>();
-  for (const { plan, draft = open.draft } of cells) {
-    for (const problem of await trespassesOf(plan, limits)) {
-      lines.add(`${draft.placeOf(pathOf(keyIn(problem) ?? "data"))}: ${problem}`);
-    }
+  async function check(draft: Draft): Promise<Plan> {
+    const plan = await open.check(draft);
+    const lines = (await trespassesOf(plan, limits)).slice(0, MAX_PROBLEMS_SHOWN)
+      .map((problem) => `${draft.placeOf(pathOf(keyIn(problem) ?? "data"))}: ${problem}`);
+    if (lines.length > 0) throw new InputError(lines.join("\n"));
+    return plan;
   }
-  if (lines.size > 0) throw new InputError([...lines].slice(0, MAX_PROBLEMS_SHOWN).join("\n"));
-  return confined;
+  return isExperiment(open)
+    ? { kind: "experiment", planned: await expandExperiment({ ...open, check }) }
+    : { kind: "run", plan: await check(open.draft) };
 }
 
 /** Its report goes to `folder`, whatever it asks for. */

@@ -8,9 +8,7 @@ import { failedRun, type RunStatus, type ShownRun } from "../runs/shown_run.ts";
 import { Catalog } from "./catalog.ts";
 import type { ReusablePlan } from "./note.ts";
 import { type Place, placeOf } from "./place.ts";
-import type { CompareRequest, READING } from "./reading.ts";
-
-type Reader = Thread<typeof READING>;
+import type { CompareRequest, Reader } from "./reading.ts";
 
 interface Shown {
   readonly status: RunStatus;
@@ -68,7 +66,7 @@ export class Archive implements AsyncDisposable {
 
   constructor(folder: string) {
     this.#folder = folder;
-    this.catalog = new Catalog(folder, (place) => this.#readers.list.call("status", place));
+    this.catalog = new Catalog(folder, this.#readers.list);
   }
 
   async find(id: string): Promise<ShownRun | null> {

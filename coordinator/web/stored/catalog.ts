@@ -9,6 +9,7 @@ import { VERSION } from "../../../shared/version.ts";
 import { writeToCache } from "../../io/atomic_write.ts";
 import { BLANK_STATUS, type RunStatus } from "../runs/shown_run.ts";
 import { type Place, placeIn, runFoldersIn, startOf } from "./place.ts";
+import type { Reader } from "./reading.ts";
 
 export const INDEX_NAME = ".tokenfleet-index.json";
 const FOLDERS_AT_ONCE = 64;
@@ -43,16 +44,16 @@ interface Entry {
 
 export class Catalog implements AsyncDisposable {
   readonly #folder: string;
-  readonly #read: (place: Place) => Promise<RunStatus>;
+  readonly #reader: Reader;
   #entries: Map<string, Entry> | null = null;
   #scanning: Promise<unknown> = Promise.resolve();
   #nextScan: Promise<Entry[]> | null = null;
   #completing: Promise<void> | null = null;
   #isSaved = true;
 
-  constructor(folder: string, read: (place: Place) => Promise<RunStatus>) {
+  constructor(folder: string, reader: Reader) {
     this.#folder = folder;
-    this.#read = read;
+    this.#reader = reader;
   }
 
   /** In no order. Callers share a look at the folder, but never one that began before they came. */
@@ -93,7 +94,7 @@ export class Catalog implements AsyncDisposable {
 
   #statusOf(entry: Entry): Promise<RunStatus> {
     if (entry.status) return Promise.resolve(entry.status);
-    return entry.reading ??= this.#read(entry.place).then((status) => {
+    return entry.reading ??= this.#reader.call("status", entry.place).then((status) => {
       if (status.state === "finished") this.#isSaved = false;
       return entry.status = status;
     }).finally(() => entry.reading = undefined);
@@ -117,7 +118,10 @@ export class Catalog implements AsyncDisposable {
         if (place === null) return [];
         const [known, saved] = [this.#entries?.get(id), indexed?.get(id)];
         if (known?.place.stamp === place.stamp) return [known];
-        if (saved?.stamp !== place.stamp) return [{ place, start: await startOf(place) }];
+        if (saved?.stamp !== place.stamp) {
+          this.#reader.start();
+          return [{ place, start: await startOf(place) }];
+        }
         // The whole folder may have been moved since.
         return [{ place, start: saved.start, status: { ...saved.status, folder: place.folder } }];
       },

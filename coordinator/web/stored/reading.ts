@@ -12,6 +12,7 @@ import { modelOf } from "../../page/view.ts";
 import { modelsOf } from "../../report/roster.ts";
 import type { Report } from "../../report/schema.ts";
 import { readReport } from "../../store/read.ts";
+import type { Thread } from "../background/thread.ts";
 import { checkpointView } from "../live/live_view.ts";
 import { experimentStatus, runsEnded, viewOfExperiment } from "../runs/shown_experiment.ts";
 import {
@@ -31,6 +32,8 @@ const UNREADABLE = "Its report is damaged or cannot be read: the `report` comman
 const ELSEWHERE = "Started from a command line";
 
 type Shown = Pick<ShownRun, "status" | "view">;
+
+export type Reader = Thread<typeof READING>;
 
 export interface CompareRequest {
   readonly folders: readonly string[];
