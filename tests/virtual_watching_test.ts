@@ -109,6 +109,7 @@ Deno.test("recent figures are those of the last ten seconds, and fall when the s
   assert.equal(Object.keys(page)[0], "trouble");
   assert.equal(textOf(page.trouble!), message);
   assert.match(page.capacity!, /<dt>Succeeded\/s<\/dt><dd>0<.*<dt>TTFT p50<\/dt><dd>-</s);
+  assert.doesNotMatch(page.stages!, /Req\/s|tok\/s/);
   assert.ok(run.terminal().includes(`\nTrouble: ${message}\n`));
 
   hangs = false;

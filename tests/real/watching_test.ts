@@ -211,3 +211,36 @@ Deno.test("a page is marked while its coordinator is frozen, and signs in again 
   await signIn();
   assert.match(await page.innerText("h1"), /^aborted/i);
 });
+
+Deno.test("the page follows an experiment, and a command line's run, to their ends", async () => {
+  await using sim = await startSimulator();
+  await using serve = await startServe();
+  await using browser = await openBrowser(`${serve.url}/`);
+  const { page, problems } = browser;
+  const variants = { short: { "load.stages": [{ rate: 10, duration: 1 }] }, long: {} };
+  const experiment = { repeats: 1, variants };
+  await page.goto(await submit(serve.url, planFor(sim.url, { ...LONG, experiment })));
+  await page.locator("#experiment", { hasText: "Run 2 of 2" }).waitFor();
+  await page.getByText("Results so far").click();
+  await page.getByRole("link", { name: "Run 1", exact: true }).waitFor();
+  await tile(page, "Sent/s", /\d/).waitFor();
+  await photograph(page, "experiment");
+  await page.getByRole("button", { name: "Stop the run" }).click();
+  await page.locator("#files a", { hasText: "experiment.json" }).waitFor();
+  await page.getByRole("heading", { name: "Variants" }).waitFor();
+  assert.equal(await page.locator("h1").count(), 1);
+
+  const out = join(serve.reports, "by-hand");
+  await using coordinator = await startCoordinator(planFor(sim.url, LONG), {
+    args: ["--out", out],
+  });
+  await coordinator.process.waitFor(/last ([5-9]|10)s/);
+  await page.goto(`${serve.url}/runs/by-hand`);
+  assert.match(await page.innerText("h1"), /^running/i);
+  assert.equal(await page.locator("header button").count(), 0);
+  await photograph(page, "command-line");
+  coordinator.process.signal("SIGINT");
+  await page.locator("h1", { hasText: "Stopped by SIGINT" }).waitFor();
+  await page.locator("#files", { hasText: out }).waitFor();
+  assert.deepEqual(problems, []);
+});

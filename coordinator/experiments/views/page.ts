@@ -88,6 +88,24 @@ function variantTable({ cells }: Experiment): Content {
     [heading("Variants"), table("Variants", columns, variants)];
 }
 
+function resultTables(experiment: Experiment): Content {
+  const capacities = capacityTable(experiment);
+  return [
+    list("Problems", troublesOf(experiment)),
+    capacities && textTable(capacities, sizingNote(experiment)),
+    textTable(figuresTable(experiment), capacities ? null : sizingNote(experiment)),
+  ];
+}
+
+/** HTML to stand beside the run that is going; empty until one has ended. */
+export function resultsSoFar(experiment: Experiment, addressOf: RunAddress): string {
+  if (experiment.runs.length === 0) return "";
+  return String(markup`<details class="card"><summary>Results so far</summary>${[
+    resultTables(experiment),
+    runTable(experiment, addressOf),
+  ]}</details>`);
+}
+
 /** With `progress` in place of the verdict, the experiment is shown as still going. */
 export function experimentView(
   experiment: Experiment,
@@ -99,7 +117,6 @@ export function experimentView(
   const answers = (progress ? [] : answersOf(experiment)).map((answer) =>
     markup`<p class="answer">${answer}</p>`
   );
-  const capacities = capacityTable(experiment);
   const charts = experimentPareto(experiment);
   const body = markup`${[
     banner({ ...headline, extra: answers }, [
@@ -107,9 +124,7 @@ export function experimentView(
       formatStart(started_at),
       intervalNote(experiment),
     ]),
-    list("Problems", troublesOf(experiment)),
-    capacities && textTable(capacities, sizingNote(experiment)),
-    textTable(figuresTable(experiment), capacities ? null : sizingNote(experiment)),
+    resultTables(experiment),
     chartSection(PARETO_TITLE, paretoNote(PARETO_NOTE, charts), charts),
     list("Warnings", warningsOf(experiment)),
     variantTable(experiment),

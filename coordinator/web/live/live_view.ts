@@ -1,9 +1,10 @@
+import { tabulate } from "../../../shared/collections.ts";
 import { buildReport } from "../../judge/build_report.ts";
 import type { View } from "../../page/elements/chart.ts";
 import { type Content, markup } from "../../page/elements/markup.ts";
 import { banner, factsOf, type Headline, titleOf, viewOf } from "../../page/view.ts";
 import { formatTimeOfDay } from "../../report/numbers.ts";
-import type { Report } from "../../report/schema.ts";
+import type { Report, ReportStage } from "../../report/schema.ts";
 import type { RunRecord } from "../../results/record.ts";
 import { type Status, statusOf } from "../../terminal/status.ts";
 import type { Trouble } from "../../terminal/troubles.ts";
@@ -16,6 +17,31 @@ const REST_FACTOR = 20;
 const REST_MS_PER_POINT = 0.5;
 const LONGEST_REST_MS = 10_000;
 
+const NO_RATES = {
+  steady: undefined,
+  requests_per_sec: null,
+  inputs_per_sec: null,
+  input_tokens_per_sec: null,
+  output_tokens_per_sec: null,
+} as const;
+
+/** A rate over a running stage is taken up to its latest reply, so in a hang it would stay healthy. */
+function withoutOpenRates(report: Report): Report {
+  if (report.stages.every(({ end }) => end !== null)) return report;
+  const each = <Part>(parts: Record<string, Part>): Record<string, Part> =>
+    tabulate(Object.keys(parts), (name) => ({ ...parts[name]!, ...NO_RATES }));
+  const without = <Whole extends Report | ReportStage>(whole: Whole): Whole => ({
+    ...whole,
+    regions: each<unknown>(whole.regions),
+    adapters: each(whole.adapters),
+    workloads: whole.workloads && each<unknown>(whole.workloads),
+  });
+  const stages = report.stages.map((stage) =>
+    stage.end === null ? { ...without(stage), ...NO_RATES, sent_rate: null, cost: null } : stage
+  );
+  return { ...without(report), stages };
+}
+
 interface Totals {
   readonly report: Report;
   readonly view: View;
@@ -26,7 +52,7 @@ interface Totals {
 function totalsOf(record: RunRecord, word: string, phase: string | undefined): Totals {
   const began = performance.now();
   const report = buildReport(record);
-  const view = viewOf(report, { word, tone: "plain", sentence: "" });
+  const view = viewOf(withoutOpenRates(report), { word, tone: "plain", sentence: "" });
   const cost = (performance.now() - began) * REST_FACTOR;
   const rest = Math.max(cost, report.timeline.length * REST_MS_PER_POINT);
   return { report, view, phase, until: began + Math.min(LONGEST_REST_MS, rest) };
@@ -84,10 +110,11 @@ export class LiveView {
     }
     const { report, view: totals } = this.#totals;
     const troubles = status?.troubles ?? [];
+    const elapsed = (Date.now() - (record.startedAt ?? Date.now())) / 1000;
     const parts = {
       trouble: String(markup`${troubleList(troubles)}`),
       ...totals.parts,
-      verdict: String(banner(headlineOf(record, status, word), factsOf(report, totals.time.end))),
+      verdict: String(banner(headlineOf(record, status, word), factsOf(report, elapsed))),
       capacity: String(markup`${record.startedAt !== null && recentSection(record)}`),
     };
     const view = {
@@ -105,7 +132,7 @@ export function checkpointView(report: Report): View {
   const [last, stage] = [report.timeline.at(-1), report.stages.at(-1)];
   const upTo = last && report.started_at &&
     `, up to ${formatTimeOfDay(Date.parse(report.started_at), last.time + last.seconds)} UTC`;
-  return viewOf(report, {
+  return viewOf(withoutOpenRates(report), {
     word: "running",
     tone: "plain",
     sentence: `Started from a command line${stage ? `, and at stage ${stage.index}` : ""}`,

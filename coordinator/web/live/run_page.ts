@@ -44,8 +44,8 @@ async function shownOf(
   const [view, status] = [run.view(), run.status()];
   if (!view.final) return { view, status, files: [] };
   const { section, handed } = await (hasConsole ? servedFiles : handedFiles)(status);
-  const parts = { verdict: "", files: String(markup`${section}`), ...view.parts };
-  return { view: { ...view, parts }, status, files: handed };
+  const entries = Object.entries(view.parts).toSpliced(1, 0, ["files", String(markup`${section}`)]);
+  return { view: { ...view, parts: Object.fromEntries(entries) }, status, files: handed };
 }
 
 export async function runPage(run: ShownRun, { navigation }: Site): Promise<Page> {

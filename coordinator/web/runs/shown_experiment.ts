@@ -1,6 +1,6 @@
 // An experiment, shown as a run is.
 import type { Experiment } from "../../experiments/schema.ts";
-import { experimentView } from "../../experiments/views/page.ts";
+import { experimentView, resultsSoFar } from "../../experiments/views/page.ts";
 import { headlineOf } from "../../experiments/views/words.ts";
 import type { View } from "../../page/elements/chart.ts";
 import { formatNumber } from "../../report/numbers.ts";
@@ -30,10 +30,18 @@ export function experimentStatus(id: string, experiment: Experiment, progress?: 
   return { ...facts, state: "finished", message, exit_code, status, headline };
 }
 
+function addressesIn(id: string): (folder: string) => string {
+  return (folder) => pathOfRun(idInExperiment(id, folder));
+}
+
+export function resultsOfExperiment(id: string, experiment: Experiment): string {
+  return resultsSoFar(experiment, addressesIn(id));
+}
+
 export function viewOfExperiment({ id, state, message }: RunStatus, experiment: Experiment): View {
   return experimentView(
     experiment,
-    (folder) => pathOfRun(idInExperiment(id, folder)),
+    addressesIn(id),
     state === "finished" ? undefined : { word: state, tone: "plain", sentence: message },
   );
 }

@@ -22,6 +22,7 @@ import { pathOfRun } from "../runs/routes.ts";
 import {
   experimentStatus,
   idInExperiment,
+  resultsOfExperiment,
   runsEnded,
   viewOfExperiment,
 } from "../runs/shown_experiment.ts";
@@ -41,7 +42,7 @@ export class LiveExperiment {
   #runner: ExperimentRunner | null = null;
   #turn: Turn | null = null;
   /** As it stood when its latest run ended, since summing up a large one is costly. */
-  #summary: { experiment: Experiment; view?: View } | null = null;
+  #summary: { experiment: Experiment; view?: View; results?: string } | null = null;
   #isOver = false;
 
   constructor(readonly id: string, readonly planned: ExperimentPlan) {}
@@ -111,7 +112,8 @@ export class LiveExperiment {
       const view = this.current.view();
       const where = markup`<p class="card"><b>${this.planned.label ?? "Experiment"}</b>:
 <a href="${pathOfRun(this.current.id)}">${this.#position()}</a></p>`;
-      return { ...view, parts: { experiment: String(where), ...view.parts } };
+      const results = summary!.results ??= resultsOfExperiment(this.id, summary!.experiment);
+      return { ...view, parts: { experiment: where + results, ...view.parts } };
     }
     const status = this.status();
     if (summary === null) return noticeView(status);
