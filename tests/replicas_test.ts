@@ -155,17 +155,17 @@ Deno.test("a header that echoes the key of a region's fallback does not reveal i
 Deno.test("a threshold can name a replica, or each of them, within a region and an adapter", async () => {
   using gateway = await startGateway("x-request-id", (nth) => {
     if (nth === 0) return { status: 502 };
-    return { headers: { "x-upstream": nth % 2 ? "b" : "a" }, ms: nth % 2 ? 300 : 0 };
+    return { headers: { "x-upstream": nth % 2 ? "b" : "a" }, ms: nth % 2 ? 1200 : 0 };
   });
   const expected = {
-    "replica:b ttft.min < 250ms": "missed",
-    "replica:a ttft.min < 250ms": "met",
+    "replica:b ttft.min < 600ms": "missed",
+    "replica:a ttft.min < 600ms": "met",
     "region:local adapter:law replica:b request_latency.count >= 10": "met",
     "replica:c ttft.p50 < 1s": "no_verdict",
     // The request that failed without a name may have been a's.
     "replica:a error_rate < 5%": "no_verdict",
     "replica:a error_rate < 50%": "met",
-    "replica:* ttft.min < 250ms": "missed",
+    "replica:* ttft.min < 600ms": "missed",
   };
   const { report } = await runPlan(
     planFor(gateway.url, {

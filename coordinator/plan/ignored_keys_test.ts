@@ -167,3 +167,13 @@ Deno.test("every scope names keys of the plan", () => {
   );
   assert.deepEqual(unknown, []);
 });
+
+Deno.test("the Hub's token applies to agent traces from the Hub, and not to those on disk", () => {
+  const wordsFor = (source: string) =>
+    words(`${SERVER}tokenizer: {pretrained_model_name_or_path: /models/m, token: hf_abc}
+data: {type: weka_trace_replay, weka_trace_replay: {${source}}}
+load: {type: trace_session_replay, stages: [{concurrent_sessions: 1}]}`);
+  assert.deepEqual(wordsFor("hf_dataset_path: org/traces"), []);
+  assert.deepEqual(wordsFor("trace_files: ['hf://datasets/org/traces/a.json']"), []);
+  assert.match(wordsFor("trace_directory: /traces").join(), /^tokenizer\.token has no effect/);
+});

@@ -1,4 +1,5 @@
 import { isAbsolute } from "node:path";
+import { agentTraceKeys } from "../../../shared/plan/agent_traces/rules.ts";
 import { runsSessions } from "../../../shared/plan/load_section.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
 import { FRAMING_HEADER } from "../../../shared/plan/values/fields.ts";
@@ -40,6 +41,11 @@ function hasHubTokenizer({ server, tokenizer }: Plan): boolean {
 }
 
 function hasHubDataset(plan: Plan): boolean {
+  const traces = agentTraceKeys(plan.data);
+  if (traces) {
+    const paths = [traces.trace_directory ?? [], traces.trace_files ?? []].flat();
+    return traces.hf_dataset_path !== undefined || paths.some((path) => path.startsWith("hf://"));
+  }
   return readsDataset(plan) && (plan.data.path?.startsWith("hf://") ?? true);
 }
 
