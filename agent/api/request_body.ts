@@ -1,7 +1,7 @@
 import { isMap } from "../../shared/collections.ts";
 import type { Fields } from "../../shared/content/request.ts";
-import { writesSystemField } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { writesSystemField } from "../../shared/plan/traits.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import type { LimitField, ServerInfo } from "../../shared/protocol/server_info.ts";
 import { encoder, ZERO } from "../http/bytes.ts";

@@ -1,7 +1,7 @@
 import { greatestDivisor } from "../../shared/collections.ts";
 import { PURPOSE, Random } from "../../shared/load/random.ts";
-import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { conversationCount } from "../../shared/plan/traits.ts";
 import type { Turn } from "../prompts/prompt_source.ts";
 
 const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;

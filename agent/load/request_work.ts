@@ -1,7 +1,7 @@
+import { conversationCount } from "../../shared/plan/traits.ts";
 import type { Reply } from "../api/target.ts";
 import type { Cap, Cut, Recorder } from "../measure/recorder.ts";
 import type { Prompt } from "../prompts/prompt_source.ts";
-import { conversationCount } from "../../shared/plan/rules.ts";
 import { BatchRows } from "./batch_rows.ts";
 import { backOffMs, type Habits, habitsOf } from "./habits.ts";
 import { type AdapterChooser, adapterChooser } from "./lora.ts";

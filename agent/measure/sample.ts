@@ -10,8 +10,8 @@ import {
 import type { Histogram } from "../../shared/metrics/histogram.ts";
 import { keepLargest } from "../../shared/metrics/length_differences.ts";
 import { NANOSECONDS_PER_MS, type Tally } from "../../shared/metrics/tally.ts";
-import { asksForSeveralChoices, goodputLimits } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { asksForSeveralChoices, goodputLimits } from "../../shared/plan/traits.ts";
 import type { Call, Reply } from "../api/target.ts";
 import type { Prompt, PromptSource } from "../prompts/prompt_source.ts";
 import { recordMedia } from "../media/media_samples.ts";

@@ -1,6 +1,6 @@
 // What the probe must know of servers of embeddings and rerank.
-import { readsDataset } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { readsDataset } from "../../shared/plan/traits.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { completionUrl } from "../../shared/plan/values/server_url.ts";
 import type { Dialect, ServerInfo } from "../../shared/protocol/server_info.ts";

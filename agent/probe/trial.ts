@@ -2,8 +2,8 @@
 import { pause } from "../../shared/clock.ts";
 import type { Identity } from "../../shared/metrics/exemplars.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
-import { conversationCount } from "../../shared/plan/rules.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { conversationCount } from "../../shared/plan/traits.ts";
 import { generates } from "../../shared/plan/values/apis.ts";
 import { completionUrl, keyHeaders, shownUrl } from "../../shared/plan/values/server_url.ts";
 import { PREFLIGHT_MARK, type ServerInfo } from "../../shared/protocol/server_info.ts";

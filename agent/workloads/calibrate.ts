@@ -1,8 +1,8 @@
 import { promptShapingFields } from "../../shared/content/prompt_fields.ts";
 import { messagesOf } from "../../shared/content/request.ts";
 import { InputError, messageOf, RunError } from "../../shared/errors.ts";
+import { readsDataset } from "../../shared/plan/traits.ts";
 import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
-import { readsDataset } from "../../shared/plan/rules.ts";
 import type { Calibration } from "../../shared/protocol/preparation.ts";
 import { clip } from "../../shared/text.ts";
 import type { Warning, WarningCode } from "../../shared/warning.ts";

@@ -1,6 +1,6 @@
 import { InputError } from "../../shared/errors.ts";
+import { readsDataset } from "../../shared/plan/traits.ts";
 import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
-import { readsDataset } from "../../shared/plan/rules.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import { counted } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";

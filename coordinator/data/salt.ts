@@ -1,6 +1,6 @@
 // A run's salt changes its generated text, and none of its times or lengths.
 import { freshSeed } from "../../shared/plan/load_section.ts";
-import { readsDataset } from "../../shared/plan/rules.ts";
+import { readsDataset } from "../../shared/plan/traits.ts";
 import type { Plan } from "../../shared/plan/written_plan.ts";
 
 /** Whether a workload's prompts come from a file and get nothing in front, so that no salt changes them. */

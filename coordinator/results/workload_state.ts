@@ -1,6 +1,6 @@
-import { goodputLimits } from "../../shared/plan/rules.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
+import { goodputLimits } from "../../shared/plan/traits.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { Member } from "../fleet/member.ts";
 import type { AgentRecord, WorkloadFindings, WorkloadRecord } from "./record.ts";

@@ -1,7 +1,6 @@
 // What is wrong between the keys of a plan's load.
 import { at, LIMITS, type Problems } from "./values/fields.ts";
 import { followsClock, isIdleStage, type Load, runsSessions, type Stage } from "./load_section.ts";
-import { sessionProblems } from "./session_rules.ts";
 import { parseThreshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { isLevel, rangeOf, SEARCH_KEYS, SEARCHED_LOADS } from "./values/search.ts";
@@ -40,6 +39,66 @@ function* rateStageProblems(stage: Stage, key: string, type: Load["type"]): Prob
     yield at(key, "would send no request: rate times duration must be at least 1");
   } else if (requests > LIMITS.requests) {
     yield at(key, `would send over ${LIMITS.requests.toLocaleString("en-US")} requests`);
+  }
+}
+
+/** Each key of a stage of requests, and the key that does its job in a stage of sessions. */
+const COUNTERPARTS = [
+  ["rate", "session_rate"],
+  ["end_rate", "end_session_rate"],
+  ["concurrency_level", "concurrent_sessions"],
+  ["num_requests", "num_sessions"],
+] as const;
+
+function* sessionRateProblems(stage: Stage, rate: number, key: string): Problems {
+  const { end_session_rate: endRate = rate, duration, num_sessions } = stage;
+  if (isIdleStage(stage)) {
+    if (duration === undefined) yield at(`${key}.duration`, "is required where session_rate is 0");
+    if (num_sessions) yield at(`${key}.num_sessions`, "cannot begin at session_rate 0: remove it");
+  } else if (duration === undefined) {
+    if (endRate !== rate) yield at(`${key}.duration`, "is required for a ramp");
+    else if ((num_sessions ?? 1) / rate > LIMITS.seconds) {
+      yield at(`${key}.session_rate`, "would take over a year to begin the sessions: raise it");
+    }
+  } else if ((rate + endRate) / 2 * duration < 1 - 1e-12) {
+    yield at(key, "would begin no session: session_rate times duration must be at least 1");
+  } else if ((rate + endRate) / 2 * duration > LIMITS.requests) {
+    yield at(key, `would begin over ${LIMITS.requests.toLocaleString("en-US")} sessions`);
+  }
+}
+
+function* sessionStageProblems(stage: Stage, key: string): Problems {
+  const misplaced = COUNTERPARTS.filter(([name]) => stage[name] !== undefined);
+  for (const [name, counterpart] of misplaced) {
+    yield at(`${key}.${name}`, `counts requests: a stage of sessions takes ${counterpart}`);
+  }
+  if (misplaced.length > 0) return;
+  if (stage.session_rate !== undefined) {
+    return yield* sessionRateProblems(stage, stage.session_rate, key);
+  }
+  if (stage.concurrent_sessions === undefined) {
+    yield at(key, "needs concurrent_sessions or session_rate");
+  } else if (stage.concurrent_sessions === 0 && (stage.num_sessions ?? 0) > LIMITS.concurrency) {
+    yield at(`${key}.num_sessions`, "is too many to open at once: set concurrent_sessions");
+  }
+  for (const name of ["end_session_rate", "burstiness"] as const) {
+    if (stage[name] !== undefined) yield at(`${key}.${name}`, "needs session_rate");
+  }
+}
+
+function* sessionProblems({ load }: Plan): Problems {
+  for (const [index, stage] of load.stages.entries()) {
+    const key = `load.stages.${index}`;
+    if (runsSessions(load)) {
+      yield* sessionStageProblems(stage, key);
+      continue;
+    }
+    const needs = "needs load.type trace_session_replay";
+    for (const [counterpart, name] of [...COUNTERPARTS, ["duration", "timeout"] as const]) {
+      if (stage[name] !== undefined) {
+        yield at(`${key}.${name}`, `${needs}: set that, or use ${counterpart}`);
+      }
+    }
   }
 }
 
@@ -165,9 +224,10 @@ function* abandonProblems({ load, api, thresholds }: Plan): Problems {
 }
 
 function* clockProblems({ load }: Plan): Problems {
-  if (!followsClock(load) || load.type !== "concurrent") return;
+  if (!followsClock(load)) return;
   for (const [index, { duration, num_requests }] of load.stages.slice(0, -1).entries()) {
-    if (duration !== undefined || num_requests === undefined) continue;
+    const isCounted = load.type === "concurrent" && num_requests !== undefined;
+    if (duration !== undefined || !(isCounted || runsSessions(load))) continue;
     yield at(
       `load.stages.${index}`,
       "needs a duration, since with load.drain false the next stage follows on the clock",

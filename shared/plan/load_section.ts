@@ -60,6 +60,12 @@ export function isIdleStage(stage: Stage): boolean {
   return (concurrency_level ?? end_rate ?? rate) === 0 && !rate;
 }
 
+/** It plays what is left of the corpus, since nothing else says how many sessions it has. */
+export function takesTheRest({ num_sessions, duration, ...stage }: Stage): boolean {
+  const isUnlimited = stage.concurrent_sessions === 0 && stage.session_rate === undefined;
+  return num_sessions === undefined && (duration === undefined || isUnlimited);
+}
+
 /** A server may ask for a day, which would leave a stage that counts its requests without an end. */
 export const LONGEST_RETRY_AFTER_SECONDS = 60;
 

@@ -1,27 +1,25 @@
+// The checks that span several keys of a plan.
 import { sumOf } from "../collections.ts";
 import { conversationsNeeded, movesLoad, peakLoads } from "../load/region_shares.ts";
-import type { GoodputKey } from "../metrics/catalog.ts";
+import { closedParts } from "../load/workload_parts.ts";
 import { agentTraceProblems } from "./agent_traces/rules.ts";
-import { DATASET_TYPES, USUAL_DATASETS } from "./data_section.ts";
+import { USUAL_DATASETS } from "./data_section.ts";
 import { replayProblems } from "./replay_rules.ts";
+import { conversationCount, readsDataset } from "./traits.ts";
 import type { Distribution } from "./values/distribution_schema.ts";
 import { at, FRAMING_HEADER, LIMITS, type Problem, type Problems } from "./values/fields.ts";
 import { LOAD_RULES } from "./load_rules.ts";
-import { runsSessions } from "./load_section.ts";
 import { poolingProblems } from "./pooling.ts";
 import { mediaProblems } from "./media_rules.ts";
-import { sloHeaderName } from "./server_section.ts";
 import { apiNamedBy, isUsedAsTyped } from "./values/server_url.ts";
 import { thresholdProblems } from "./threshold_rules.ts";
 import { generates } from "./values/apis.ts";
+import { parseThreshold } from "./values/threshold.ts";
+import { pathInMix, workloadsOf } from "./workloads.ts";
 import type { Plan } from "./written_plan.ts";
 
-export function readsDataset(plan: Plan): boolean {
-  return DATASET_TYPES.some((type) => type === plan.data.type);
-}
-
 /** Where a plan stands in a mix: its fraction of the load, and the names of all the workloads. */
-export interface Part {
+interface Part {
   readonly share: number;
   readonly names: readonly string[];
   /** Its requests in flight in a closed stage. */
@@ -111,33 +109,6 @@ function* requestProblems({ server, api, fleet, load }: Plan): Problems {
   }
 }
 
-/** With `n` above 1, a reply interleaves several completions and its `usage` sums them. */
-export function asksForSeveralChoices({ server }: Plan): boolean {
-  return Number(server.extra_body.n) > 1;
-}
-
-/** Messages has one field for a system prompt, and these workloads write their own into it. */
-export function writesSystemField({ api, data }: Plan): boolean {
-  return api.type === "anthropic_messages" &&
-    (data.type === "shared_prefix" || data.type === "conversation_replay");
-}
-
-const SECONDS_PER_UNIT = { s: 1, ms: 1e-3, us: 1e-6 } as const;
-
-/** The limits in seconds. An SLO header that the requests carry outranks the report's constraint. */
-export function goodputLimits({ api, report }: Plan): Partial<Record<GoodputKey, number>> {
-  const limits: Partial<Record<GoodputKey, number>> = { ...report.goodput?.constraints };
-  for (const key of generates(api) ? ["ttft", "tpot"] as const : []) {
-    const wanted = sloHeaderName(api, key);
-    const header = Object.entries(api.headers ?? {}).find(([name]) =>
-      name.toLowerCase() === wanted
-    );
-    const limit = Number(header?.[1]);
-    if (limit > 0) limits[key] = limit * SECONDS_PER_UNIT[api.slo_unit];
-  }
-  return limits;
-}
-
 function* adapterProblems({ load: { lora_traffic_split: adapters } }: Plan): Problems {
   if (!adapters) return;
   const sum = sumOf(adapters, (adapter) => adapter.split);
@@ -217,20 +188,6 @@ function* lengthProblems(plan: Plan): Problems {
   }
 }
 
-/** The plan replays a trace with generated prompts, and gives only the length of their replies. */
-export function leavesInputsOpen({ data }: Pick<Plan, "data">): boolean {
-  return ["random", "synthetic"].includes(data.type) && !data.trace && !data.input_distribution;
-}
-
-/** How many conversations the workload holds; 0 if its requests are independent, or are dealt as sessions. */
-export function conversationCount({ data, load }: Plan): number {
-  if (runsSessions(load)) return 0;
-  const prefix = data.type === "shared_prefix" ? data.shared_prefix : undefined;
-  if (prefix?.enable_multi_turn_chat) return prefix.num_groups * prefix.num_prompts_per_group;
-  const replay = data.type === "conversation_replay" ? data.conversation_replay : undefined;
-  return replay?.num_conversations ?? 0;
-}
-
 function* conversationProblems(plan: Plan, { share, slotsOf }: Part): Problems {
   if (conversationCount(plan) > LIMITS.conversations) {
     const isReplay = plan.data.type === "conversation_replay";
@@ -288,4 +245,73 @@ export function conflictsIn(plan: Plan, part: Part = { share: 1, names: [] }): P
     replayProblems,
     agentTraceProblems,
   ].flatMap((rule) => [...rule(plan, part)]);
+}
+
+function* regionProblems({ workloads = [], fleet }: Plan): Problems {
+  // A region's key and fallback belong to the top-level server, and must not meet another's.
+  const clashes = {
+    base_url: ["base_url", "api_key", "fallback_url"],
+    api_key: ["api_key"],
+    model_name: ["model_name"],
+  } as const;
+  const regions = Object.entries(fleet.regions ?? {});
+  for (const [index, { server }] of workloads.entries()) {
+    for (const field of ["base_url", "api_key", "model_name"] as const) {
+      const [other] = regions.flatMap(([name, region]) =>
+        clashes[field].filter((key) => region[key] !== undefined).map((key) => `${name}.${key}`)
+      );
+      if (server?.[field] === undefined || other === undefined) continue;
+      yield at(
+        `workloads.${index}.server.${field}`,
+        `cannot go with fleet.regions.${other}: set it for workloads or for regions, not both`,
+      );
+    }
+  }
+}
+
+function* workloadProblems({ workloads = [], load }: Plan): Problems {
+  yield* repeatedNames(workloads, "workloads");
+  if (load.type === "batch" || load.type === "trace_replay") {
+    yield at(
+      "load.type",
+      `${load.type} cannot go with workloads, since its file decides every request: run each ` +
+        "workload by itself, or use constant, poisson or concurrent",
+    );
+  }
+}
+
+/** What is wrong with a mix: between its workloads, and in the plan of each. */
+export function conflictsInMix(mix: Plan): Problem[] {
+  const between = [...workloadProblems(mix), ...regionProblems(mix)];
+  if (between.length > 0) return between;
+  const workloads = workloadsOf(mix);
+  const names = workloads.map(({ name }) => name!);
+  const shares = workloads.map(({ share }) => share);
+  const found = workloads.flatMap(({ plan, share }, index) =>
+    conflictsIn(plan, {
+      share,
+      names,
+      slotsOf: ({ concurrency_level = 0, num_requests }) =>
+        concurrency_level && closedParts(concurrency_level, num_requests, shares)[index]!.slots,
+    }).map((problem) => ({ ...problem, index }))
+  );
+  const byKey = Map.groupBy(found, ({ path }) => JSON.stringify(path));
+  return [...byKey.values()].flatMap((alike): Problem[] => {
+    const { path, message } = alike[0]!;
+    if (pathInMix(path, 0)) {
+      return alike.map(({ index, message }) => ({ path: pathInMix(path, index)!, message }));
+    }
+    if (path[0] === "thresholds" && path.length > 1) {
+      // It is enough that one of the workloads that a threshold covers has its metric.
+      const selected = parseThreshold(mix.thresholds[Number(path[1])]!).workload;
+      const covered = names.includes(selected!) ? [names.indexOf(selected!)] : [...names.keys()];
+      const failsInAll = covered.every((index) => alike.some((it) => it.index === index));
+      return failsInAll ? alike.filter(({ index }) => index === covered[0]) : [];
+    }
+    const isOfAll = alike.length === names.length && alike.every((it) => it.message === message);
+    return isOfAll ? [{ path, message }] : alike.map(({ index, message }) => ({
+      path,
+      message: `${message} (in the workload ${names[index]})`,
+    }));
+  });
 }

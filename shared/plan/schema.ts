@@ -3,9 +3,9 @@ import { withStaticModel } from "./agent_traces/rules.ts";
 import { completeData, DATASET_TYPES, impliedType } from "./data_section.ts";
 import { completeLoad } from "./load_section.ts";
 import { withDataInWorkloads } from "./mix/inherited_data.ts";
-import { conflictsIn } from "./rules.ts";
+import { conflictsIn, conflictsInMix } from "./rules.ts";
 import { complain } from "./values/fields.ts";
-import { conflictsInMix, withoutUnused, workloadsOf } from "./workloads.ts";
+import { withoutUnused, workloadsOf } from "./workloads.ts";
 import { type Plan, type WrittenPlan, writtenPlan } from "./written_plan.ts";
 
 export type { Distribution } from "./values/distribution_schema.ts";

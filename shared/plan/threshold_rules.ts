@@ -4,7 +4,7 @@ import { metricNamed, USER_SPEED } from "../metrics/catalog.ts";
 import { EVERY, TIMED_AT_START } from "../metrics/groups.ts";
 import { at, type Problems } from "./values/fields.ts";
 import { isIdleStage, runsSessions } from "./load_section.ts";
-import { EVERY_REGION, isCacheRate, parseThreshold, type Threshold } from "./values/threshold.ts";
+import { isCacheRate, parseThreshold, type Threshold } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import type { Plan } from "./written_plan.ts";
 
@@ -98,7 +98,7 @@ export function* thresholdProblems(plan: Plan, { names }: { names: readonly stri
       const remedy = names.length > 0 ? `use ${names.join(", ")} or *` : "it has no workloads";
       yield at(key, `names the workload "${workload}", which the plan lacks: ${remedy}`);
     }
-    if (region !== undefined && region !== EVERY_REGION && fleet.regions) {
+    if (region !== undefined && region !== EVERY && fleet.regions) {
       if (!Object.hasOwn(fleet.regions, region)) {
         yield at(key, `names the region "${region}", which fleet.regions lacks`);
       } else if (movesLoad(plan) && !hasShareOfMeasured(plan, region)) {

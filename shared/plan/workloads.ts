@@ -1,16 +1,14 @@
 // A workload is a plan of its own, derived from the top-level sections and its own keys.
 import { sumOf } from "../collections.ts";
 import { Random } from "../load/random.ts";
-import { closedParts } from "../load/workload_parts.ts";
 import { metricNamed } from "../metrics/catalog.ts";
 import { withStaticModel } from "./agent_traces/rules.ts";
 import { needsOutput, withoutGeneration } from "./pooling.ts";
 import { sendsRecorded, withoutShaping } from "./replay_rules.ts";
-import { conflictsIn, goodputLimits } from "./rules.ts";
-import { isCacheRate, parseThreshold } from "./values/threshold.ts";
+import { goodputLimits } from "./traits.ts";
+import { isCacheRate } from "./values/threshold.ts";
 import { generates } from "./values/apis.ts";
 import { holdsCredential, isCredentialHeader } from "./values/credentials.ts";
-import { at, type Problem, type Problems } from "./values/fields.ts";
 import type { KeyPath } from "./values/marks.ts";
 import { keyHeaders } from "./values/server_url.ts";
 import type { Plan, PlannedWorkload } from "./written_plan.ts";
@@ -163,81 +161,9 @@ export function hasMetric(plan: Plan, metric: string): boolean {
   return api.streaming || metricNamed(metric)?.needs !== "streaming";
 }
 
-function* regionProblems({ workloads = [], fleet }: Plan): Problems {
-  // A region's key and fallback belong to the top-level server, and must not meet another's.
-  const clashes = {
-    base_url: ["base_url", "api_key", "fallback_url"],
-    api_key: ["api_key"],
-    model_name: ["model_name"],
-  } as const;
-  const regions = Object.entries(fleet.regions ?? {});
-  for (const [index, { server }] of workloads.entries()) {
-    for (const field of ["base_url", "api_key", "model_name"] as const) {
-      const [other] = regions.flatMap(([name, region]) =>
-        clashes[field].filter((key) => region[key] !== undefined).map((key) => `${name}.${key}`)
-      );
-      if (server?.[field] === undefined || other === undefined) continue;
-      yield at(
-        `workloads.${index}.server.${field}`,
-        `cannot go with fleet.regions.${other}: set it for workloads or for regions, not both`,
-      );
-    }
-  }
-}
-
-function* listProblems({ workloads = [], load }: Plan): Problems {
-  for (const [index, { name }] of workloads.entries()) {
-    if (workloads.findIndex((other) => other.name === name) === index) continue;
-    yield at(`workloads.${index}.name`, "is used twice: names must differ");
-  }
-  if (load.type === "batch" || load.type === "trace_replay") {
-    yield at(
-      "load.type",
-      `${load.type} cannot go with workloads, since its file decides every request: run each ` +
-        "workload by itself, or use constant, poisson or concurrent",
-    );
-  }
-}
-
 /** Where a key of a workload's own plan stands in the mix. */
 export function pathInMix(path: KeyPath, index: number): KeyPath | null {
   if (path[0] === "report" && path[1] === "goodput") return ["workloads", index, ...path.slice(1)];
   const isOwn = ["server", "api", "tokenizer", "data"].includes(String(path[0]));
   return isOwn ? ["workloads", index, ...path] : null;
-}
-
-/** What is wrong with a mix: between its workloads, and in the plan of each. */
-export function conflictsInMix(mix: Plan): Problem[] {
-  const between = [...listProblems(mix), ...regionProblems(mix)];
-  if (between.length > 0) return between;
-  const workloads = workloadsOf(mix);
-  const names = workloads.map(({ name }) => name!);
-  const shares = workloads.map(({ share }) => share);
-  const found = workloads.flatMap(({ plan, share }, index) =>
-    conflictsIn(plan, {
-      share,
-      names,
-      slotsOf: ({ concurrency_level = 0, num_requests }) =>
-        concurrency_level && closedParts(concurrency_level, num_requests, shares)[index]!.slots,
-    }).map((problem) => ({ ...problem, index }))
-  );
-  const byKey = Map.groupBy(found, ({ path }) => JSON.stringify(path));
-  return [...byKey.values()].flatMap((alike): Problem[] => {
-    const { path, message } = alike[0]!;
-    if (pathInMix(path, 0)) {
-      return alike.map(({ index, message }) => ({ path: pathInMix(path, index)!, message }));
-    }
-    if (path[0] === "thresholds" && path.length > 1) {
-      // It is enough that one of the workloads that a threshold covers has its metric.
-      const selected = parseThreshold(mix.thresholds[Number(path[1])]!).workload;
-      const covered = names.includes(selected!) ? [names.indexOf(selected!)] : [...names.keys()];
-      const isMoot = covered.every((index) => alike.some((it) => it.index === index));
-      return isMoot ? alike.filter(({ index }) => index === covered[0]) : [];
-    }
-    const isOfAll = alike.length === names.length && alike.every((it) => it.message === message);
-    return isOfAll ? [{ path, message }] : alike.map(({ index, message }) => ({
-      path,
-      message: `${message} (in the workload ${names[index]})`,
-    }));
-  });
 }

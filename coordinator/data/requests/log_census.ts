@@ -1,7 +1,7 @@
 import { entryOf } from "../../../shared/collections.ts";
 import type { LogRoute } from "../../../shared/content/recorded.ts";
-import { asksForSeveralChoices } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { asksForSeveralChoices } from "../../../shared/plan/traits.ts";
 import { generates } from "../../../shared/plan/values/apis.ts";
 import type { Warning } from "../../../shared/warning.ts";
 import { listed } from "../records/source_record.ts";

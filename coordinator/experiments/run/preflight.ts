@@ -1,7 +1,7 @@
 // What can be found wrong with an experiment before any agent is started.
 import { UserError } from "../../../shared/errors.ts";
-import { readsDataset } from "../../../shared/plan/rules.ts";
 import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
+import { readsDataset } from "../../../shared/plan/traits.ts";
 import { textsOf } from "../../../shared/plan/values/marks.ts";
 import { sendsCacheSalt, sendsTextAsWritten } from "../../data/salt.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";

@@ -1,6 +1,6 @@
 import { timeoutMsOf } from "../../../shared/load/stage.ts";
 import { cancelledUnasked } from "../../../shared/metrics/request_counts.ts";
-import { conversationCount } from "../../../shared/plan/rules.ts";
+import { conversationCount } from "../../../shared/plan/traits.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { counted } from "../../../shared/text.ts";
 import { formatNames, formatShare } from "../../report/numbers.ts";

@@ -1,6 +1,6 @@
 import { hasColumnFor } from "../../../shared/content/dataset_reading.ts";
 import { USAGE_PARTS } from "../../../shared/metrics/catalog.ts";
-import { asksForSeveralChoices } from "../../../shared/plan/rules.ts";
+import { asksForSeveralChoices } from "../../../shared/plan/traits.ts";
 import { counted } from "../../../shared/text.ts";
 import { outOf } from "../../report/numbers.ts";
 import type { RunRecord } from "../../results/record.ts";

@@ -1,6 +1,6 @@
 import { sumOf } from "../../../shared/collections.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
-import { readsDataset } from "../../../shared/plan/rules.ts";
+import { readsDataset } from "../../../shared/plan/traits.ts";
 import { counted } from "../../../shared/text.ts";
 import { formatStages, outOf } from "../../report/numbers.ts";
 import type { ReportStage } from "../../report/schema.ts";

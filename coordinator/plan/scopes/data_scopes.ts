@@ -1,11 +1,11 @@
 import { runsSessions } from "../../../shared/plan/load_section.ts";
+import { leavesInputsOpen, readsDataset } from "../../../shared/plan/traits.ts";
 import { takesMessages } from "../../../shared/plan/values/apis.ts";
 import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import {
   type Distribution,
   distribution,
 } from "../../../shared/plan/values/distribution_schema.ts";
-import { leavesInputsOpen, readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { beside, nowhere, type Scope, type Setting } from "./scope.ts";
 

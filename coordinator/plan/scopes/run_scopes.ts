@@ -1,7 +1,7 @@
 import { GOODPUT_KEYS, metricNamed } from "../../../shared/metrics/catalog.ts";
 import { isIdleStage, runsSessions } from "../../../shared/plan/load_section.ts";
-import { conversationCount } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { conversationCount } from "../../../shared/plan/traits.ts";
 import { sendsTextAsWritten } from "../../data/salt.ts";
 import { isLevel } from "../../../shared/plan/values/search.ts";
 import { minimumStageInterval } from "../../server_metrics/collector.ts";

@@ -4,7 +4,7 @@ import { EVERY } from "../../../shared/metrics/groups.ts";
 import { Histogram, type SparseHistogram } from "../../../shared/metrics/histogram.ts";
 import { EARLY_TIMES } from "../../../shared/metrics/moment.ts";
 import { NANOSECONDS_PER_SECOND, type SparseTally } from "../../../shared/metrics/tally.ts";
-import { EVERY_REGION, holds, type Threshold } from "../../../shared/plan/values/threshold.ts";
+import { holds, type Threshold } from "../../../shared/plan/values/threshold.ts";
 import type { Delta } from "../../../shared/protocol/messages.ts";
 import {
   type Evidence,
@@ -233,7 +233,7 @@ export class Recoveries {
     const hasGoodput = workload === undefined || !this.withoutLimits.includes(workload);
     // `region:*` and the region's own name may ask for the same.
     const wanted = new Map(
-      this.#thresholds.map((one) => one.region === EVERY_REGION ? { ...one, region } : one)
+      this.#thresholds.map((one) => one.region === EVERY ? { ...one, region } : one)
         .map((one) => one.workload === EVERY ? { ...one, workload } : one)
         .filter((one) =>
           (one.region ?? region) === region && (one.workload ?? workload) === workload &&

@@ -1,9 +1,9 @@
+import { readsDataset } from "../../../shared/plan/traits.ts";
 import type { InputRole } from "../../io/input_files.ts";
 import type { Asset } from "../../../shared/content/media.ts";
 import type { LogRoute } from "../../../shared/content/recorded.ts";
 import type { Trace } from "../../../shared/content/trace.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
-import { readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { counted } from "../../../shared/text.ts";
 import type { TlsSettings } from "../../../shared/tls/certificates.ts";

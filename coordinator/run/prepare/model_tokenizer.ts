@@ -1,8 +1,8 @@
 import { isAbsolute } from "node:path";
 import { InputError } from "../../../shared/errors.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
+import { readsDataset } from "../../../shared/plan/traits.ts";
 import { takesMessages } from "../../../shared/plan/values/apis.ts";
-import { readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { ServerInfo } from "../../../shared/protocol/server_info.ts";
 import type { Warning } from "../../../shared/warning.ts";

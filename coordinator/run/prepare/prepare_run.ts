@@ -1,8 +1,8 @@
 import { untilAborted } from "../../../shared/clock.ts";
 import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import { sendsRecorded } from "../../../shared/plan/replay_rules.ts";
-import { conversationCount } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { conversationCount } from "../../../shared/plan/traits.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { HubOptions } from "../../data/hub/settings.ts";
 import type { Connect } from "../../fleet/connection.ts";

@@ -11,8 +11,7 @@ import type {
   SessionCorpus,
 } from "../../data/sessions/session_corpus.ts";
 import { InputError } from "../../../shared/errors.ts";
-import { takesTheRest } from "../../../shared/plan/session_rules.ts";
-import { runsSessions } from "../../../shared/plan/load_section.ts";
+import { runsSessions, takesTheRest } from "../../../shared/plan/load_section.ts";
 import { counted } from "../../../shared/text.ts";
 import type { WorkloadState } from "../../results/workload_state.ts";
 

@@ -1,7 +1,7 @@
 import { closest } from "fastest-levenshtein";
 import { InputError } from "../../errors.ts";
 import { isTime, THRESHOLD_DISTRIBUTIONS, USER_SPEED } from "../../metrics/catalog.ts";
-import { DIMENSIONS, EVERY, type Group } from "../../metrics/groups.ts";
+import { DIMENSIONS, type Group } from "../../metrics/groups.ts";
 import { clip, printable } from "../../text.ts";
 
 const CACHE_RATES = ["cache_hit_rate", "ideal_cache_hit_rate"] as const;
@@ -16,9 +16,6 @@ export const SCALARS = [
 const METRICS = [...THRESHOLD_DISTRIBUTIONS, USER_SPEED, ...SCALARS] as const;
 const NAMED_STATS = ["mean", "min", "max", "count"] as const;
 const OPERATORS = ["<", "<=", ">", ">="] as const;
-
-/** As a threshold's region, it asks for one result in each region that has load. */
-export const EVERY_REGION = EVERY;
 
 export interface Threshold extends Group {
   text: string;

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { flatten, PLAN_SHAPE, type Shape } from "../../../coordinator/plan/shape.ts";
-import { readsDataset } from "../../../shared/plan/rules.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { readsDataset } from "../../../shared/plan/traits.ts";
 import { generates } from "../../../shared/plan/values/apis.ts";
 import { PROJECT_ROOT } from "../process.ts";
 import { type Keys, scaleOf } from "./contexts.ts";

@@ -2,8 +2,8 @@
 import { isMap } from "../../../../shared/collections.ts";
 import { unsentSentences } from "../../../../shared/content/dataset_reading.ts";
 import { type Fields, mediaOf } from "../../../../shared/content/request.ts";
-import { readsDataset } from "../../../../shared/plan/rules.ts";
 import type { Plan } from "../../../../shared/plan/schema.ts";
+import { readsDataset } from "../../../../shared/plan/traits.ts";
 import { generates } from "../../../../shared/plan/values/apis.ts";
 import { constantOf } from "../../../../shared/plan/values/distribution.ts";
 import type { Warning } from "../../../../shared/warning.ts";
