@@ -1,3 +1,4 @@
+import { systemClock } from "../../../shared/clock.ts";
 import { VirtualTime } from "./virtual_time.ts";
 
 // Puts a whole process on virtual time, which moves on only when the event loop has nothing left to
@@ -43,6 +44,8 @@ export function useVirtualTime() {
   });
   performance.now = () => time.now();
   Date.now = () => EPOCH + Math.floor(time.now());
+  // It holds the real `Date.now`, by which an agent would take a busy machine for one that slept.
+  Object.assign(systemClock, { wall: Date.now });
   globalThis.Date = new Proxy(Date, {
     construct: (real, given) => Reflect.construct(real, given.length > 0 ? given : [real.now()]),
   });
