@@ -1,3 +1,4 @@
+import { entryOf } from "./collections.ts";
 import { findSecrets, isPlainWord } from "./secret_search.ts";
 import { redact, redactPieces } from "./text.ts";
 
@@ -21,10 +22,7 @@ function valuesByKey(texts: readonly string[]): Map<string, StringValue[]> {
     let key = "";
     for (const { 1: raw = "", 2: colon, index } of text.matchAll(STRING)) {
       if (colon) key = STREAMED_KEY.test(raw) ? raw : "";
-      else {
-        if (!groups.has(key)) groups.set(key, []);
-        groups.get(key)!.push({ source, start: index + 1, raw });
-      }
+      else entryOf(groups, key, () => []).push({ source, start: index + 1, raw });
     }
   });
   return groups;

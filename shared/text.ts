@@ -45,3 +45,17 @@ export function redact(text: string, secrets: readonly string[]): string {
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** `at`, or one less where `at` is inside a surrogate pair. */
+export function characterStart(text: string, at: number): number {
+  return at > 0 && (text.codePointAt(at - 1) ?? 0) > 0xffff ? at - 1 : at;
+}
+
+/** Between two letters, where no token reaches across a space. */
+const WORD_BREAK = /(?<=\p{L}) (?=\p{L})/gu;
+
+/** The first space between two words from `offset` on, or else the end of the text. */
+export function nextWordBreak(text: string, offset: number): number {
+  WORD_BREAK.lastIndex = offset;
+  return WORD_BREAK.exec(text)?.index ?? text.length;
+}

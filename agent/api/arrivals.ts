@@ -33,3 +33,11 @@ export interface Arrivals {
   /** The answer, with the reasoning and tool calls before it. */
   allText(): string;
 }
+
+/** When the first event of this kind, or of a higher one, was read. NaN if there is none. */
+export function firstTimeFrom(arrivals: Arrivals, lowest: Kind): number {
+  for (let event = 0; event < arrivals.count; event++) {
+    if (arrivals.kindOf(event) >= lowest) return arrivals.timeOf(event);
+  }
+  return NaN;
+}

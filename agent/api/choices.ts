@@ -1,16 +1,8 @@
 // The replies of completions and chat, which both put their output in `choices`.
 import { isMap } from "../../shared/collections.ts";
+import { type JsonMap, mapOf, stringOf } from "../../shared/json.ts";
 import type { ReplyFormat } from "./api.ts";
-import {
-  type CompletionEvent,
-  countOf,
-  holdsText,
-  type JsonMap,
-  Kind,
-  mapOf,
-  objectIn,
-  stringOf,
-} from "./completion_event.ts";
+import { type CompletionEvent, countOf, holdsText, Kind, objectIn } from "./completion_event.ts";
 import { errorIn } from "./error_body.ts";
 
 function isThought(part: unknown): boolean {

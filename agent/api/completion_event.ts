@@ -1,5 +1,6 @@
 import { isMap } from "../../shared/collections.ts";
-import { BadReply, parseJson } from "../http/failures.ts";
+import { type JsonMap, parseJson, stringOf } from "../../shared/json.ts";
+import { BadReply } from "../http/failures.ts";
 import { errorIn } from "./error_body.ts";
 
 /** What an event holds. Those from `reasoning` on have text; any but `none` may stand for a token. */
@@ -61,16 +62,6 @@ export const NO_EVENT: CompletionEvent = {
   error: null,
 };
 
-export type JsonMap = Record<string, unknown>;
-
-export function mapOf(value: unknown): JsonMap {
-  return isMap(value) ? value : {};
-}
-
-export function stringOf(value: unknown): string {
-  return typeof value === "string" ? value : "";
-}
-
 export function countOf(value: unknown): number | null {
   if (value === undefined || value === null) return null;
   return Number.isSafeInteger(value) && Number(value) >= 0 ? Number(value) : NOT_A_COUNT;
@@ -81,10 +72,6 @@ export function holdsText(value: unknown, depth = 0): boolean {
   if (typeof value !== "object" || value === null || depth > 4) return stringOf(value) !== "";
   return Object.entries(value)
     .some(([key, part]) => !/^(role|type|name)$/.test(key) && holdsText(part, depth + 1));
-}
-
-export function listOf(value: unknown): JsonMap[] {
-  return Array.isArray(value) ? value.filter(isMap) : [];
 }
 
 export function objectIn(json: string): JsonMap {

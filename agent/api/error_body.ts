@@ -1,7 +1,6 @@
 // Many gateways and hosted APIs report an error under status 200, each in a shape of its own.
 import { isMap } from "../../shared/collections.ts";
-
-type JsonMap = Record<string, unknown>;
+import type { JsonMap } from "../../shared/json.ts";
 
 const WORDS = /^(err(or)?_?|status_?)?(message|msg|description)$|^(error|detail|reason)$/i;
 const CODE = /^(err(or)?_?|status_?|ret_?)?code$|^(status|errno|ret)$/i;

@@ -1,18 +1,15 @@
 // Anthropic's Messages API. `max_tokens` is only a ceiling: no server can be made to reach it.
 import { ANTHROPIC_FORM } from "../../shared/content/forms/anthropic.ts";
+import { type JsonMap, listOf, mapOf, stringOf } from "../../shared/json.ts";
 import { type Api, schemaOf } from "./api.ts";
 import {
   type CompletionEvent,
   countOf,
   foreignEvent,
   joined,
-  type JsonMap,
   Kind,
-  listOf,
-  mapOf,
   NO_EVENT,
   objectIn,
-  stringOf,
   textEvent,
 } from "./completion_event.ts";
 

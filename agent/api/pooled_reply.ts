@@ -1,9 +1,10 @@
 // What embeddings and rerank have in common: a list of inputs, and a reply with an item for each.
 import { isMap, sumOf } from "../../shared/collections.ts";
 import type { Fields } from "../../shared/content/request.ts";
-import { BadReply, parseJson } from "../http/failures.ts";
+import { mapOf, parseJson } from "../../shared/json.ts";
+import { BadReply } from "../http/failures.ts";
 import type { Api, PooledEvent, Pooling } from "./api.ts";
-import { countOf, mapOf, NO_EVENT } from "./completion_event.ts";
+import { countOf, NO_EVENT } from "./completion_event.ts";
 import { errorIn } from "./error_body.ts";
 
 /** Stands for a vector or a long text that was passed over. */

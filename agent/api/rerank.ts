@@ -1,5 +1,5 @@
+import { mapOf } from "../../shared/json.ts";
 import type { Api } from "./api.ts";
-import { mapOf } from "./completion_event.ts";
 import { poolingApi } from "./pooled_reply.ts";
 
 export const RERANK: Api = poolingApi({

@@ -1,5 +1,6 @@
 // OpenAI's Responses API. Only deltas bring tokens: the `.done` events and the last one repeat them.
 import { RESPONSES_FORM } from "../../shared/content/forms/responses.ts";
+import { type JsonMap, listOf, mapOf, stringOf } from "../../shared/json.ts";
 import type { Api } from "./api.ts";
 import { CHAT } from "./chat.ts";
 import {
@@ -7,13 +8,9 @@ import {
   countOf,
   foreignEvent,
   joined,
-  type JsonMap,
   Kind,
-  listOf,
-  mapOf,
   NO_EVENT,
   objectIn,
-  stringOf,
   textEvent,
 } from "./completion_event.ts";
 

@@ -1,3 +1,5 @@
+import { NO_BYTES } from "../../shared/protocol/packet.ts";
+
 export const LF = 0x0a;
 export const CR = 0x0d;
 export const ZERO = 0x30;
@@ -72,7 +74,6 @@ export class Literal {
   }
 }
 
-const NO_BYTES = new Uint8Array(0);
 /** Below this, a loop is quicker than making a view to copy from. */
 const SHORT_COPY = 48;
 const KEPT_CAPACITY = 16 * 1024;

@@ -1,6 +1,7 @@
 import { isMap } from "../../shared/collections.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { reasonOf } from "../../shared/http.ts";
+import { parseJson } from "../../shared/json.ts";
 import { redactJson } from "../../shared/redact_json.ts";
 import { clip, printable, redact } from "../../shared/text.ts";
 
@@ -51,14 +52,6 @@ export function presentable(message: string, secrets: readonly string[]): string
   return clip(printable(clip(line, MESSAGE_LENGTH)), MESSAGE_LENGTH);
 }
 
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 /** The message in any of the shapes that servers give an error, or else the whole body. */
 export function serverMessage(body: string): string {
   const json = parseJson(body);
@@ -102,6 +95,9 @@ export const FAILURE_LABELS: readonly string[] = [
   ...Object.entries(STATUS_NAMES).map(([status, name]) => `${status} - ${name}`),
   ...[...MESSAGE_NAMES.map(([, name]) => name), UNNAMED].map((name) => `STATUS - ${name}`),
 ];
+
+/** The statuses below 500 that mean "try later", and do not reject the request itself. */
+export const TRY_LATER_STATUSES: readonly number[] = [408, 409, 425, 429];
 
 export function isRedirect(status: number): boolean {
   return status >= 300 && status < 400;

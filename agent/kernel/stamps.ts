@@ -48,7 +48,7 @@ export class WallOffset {
 }
 
 /** Reads sockets into one buffer, with the time at which the kernel got the last packet read. */
-export class StampedReader {
+class StampedReader {
   readonly bytes: Uint8Array<ArrayBuffer> = new Uint8Array(READ_BYTES);
   readonly offset: WallOffset = new WallOffset(() => performance.now(), () => this.#wallNow());
   /** C knows `bytes` and parts of this by address alone, so both live as long as the reader. */

@@ -1,10 +1,9 @@
 import { greatestDivisor } from "../../shared/collections.ts";
-import { PURPOSE, Random } from "../../shared/load/random.ts";
+import { GOLDEN_RATIO, PURPOSE, Random } from "../../shared/load/random.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { conversationCount } from "../../shared/plan/traits.ts";
 import type { Turn } from "../prompts/prompt_source.ts";
 
-const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 /** Keeps a generation's product with the ratio precise, however far it has jumped ahead. */
 const GENERATION_CYCLE = 2 ** 20;
 

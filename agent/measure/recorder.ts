@@ -2,7 +2,7 @@ import { Alarm, type Clock } from "../../shared/clock.ts";
 import { METRICS } from "../../shared/metrics/catalog.ts";
 import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import { QUARTERS, QueueTrend } from "../../shared/metrics/queue_trend.ts";
-import { type PackedRecord, unpackRecord } from "../../shared/metrics/packed_records.ts";
+import { unpackRecord } from "../../shared/metrics/packed_records.ts";
 import type { ServiceSpans } from "../../shared/metrics/service_spans.ts";
 import { type Tally, widen } from "../../shared/metrics/tally.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
@@ -16,19 +16,17 @@ import { UNUSABLE_ROW } from "../../shared/protocol/preparation.ts";
 import type { SessionRecord } from "../../shared/sessions/session_record.ts";
 import { recordSessionSizes } from "../../shared/sessions/session_samples.ts";
 import type { Reply } from "../api/target.ts";
-import { ByteBuffer } from "../http/bytes.ts";
 import { ReplyHeaders } from "../http/reply_headers.ts";
 import type { PromptSource } from "../prompts/prompt_source.ts";
 import type { Breakers } from "./breakers.ts";
 import { ExemplarPicker } from "./exemplar_picker.ts";
 import { GroupTallies } from "./group_tallies.ts";
 import { Moments } from "./moments.ts";
-import { batchResult, type Finished, requestRecord } from "./records.ts";
+import { batchResult, type Finished, PendingRecords, requestRecord } from "./records.ts";
 import { recordMs, Sampler, type Sent } from "./sample.ts";
 import { recordAbandoned, recordFailedUser } from "./user_counts.ts";
 
 const LAG_SAMPLE_MS = 10;
-const RECORD_BYTES_PER_DELTA = 500_000;
 const SESSIONS_PER_DELTA = 5000;
 const SESSION_COUNTERS = {
   succeeded: "sessions_succeeded",
@@ -86,8 +84,7 @@ export class Recorder {
   #secondEndsAt = Infinity;
   #tickDueAt = 0;
   #flushedAt = 0;
-  #records: PackedRecord[] = [];
-  readonly #bodies = new ByteBuffer();
+  readonly #records = new PendingRecords();
   #results: BatchResult[] = [];
   readonly #sessions: SessionRecord[] = [];
 
@@ -282,17 +279,15 @@ export class Recorder {
     const timing = finished.reply.outcome === "succeeded" ? this.#sampler.latest : null;
     const identity = this.#headers.identityOf(finished.reply);
     const record = requestRecord(finished, timing, reportIndex, this.#runStartAt, identity);
-    const { request, response } = finished.reply.capture!;
+    const capture = finished.reply.capture!;
     const { breakers } = this.#run;
     if (breakers.areAny && record.outcome !== "cancelled") {
-      const breaker = breakers.test(unpackRecord(record, request, response));
+      const breaker = breakers.test(unpackRecord(record, capture.request, capture.response));
       if (breaker !== null) this.#options.send({ type: "tripped", breaker });
     }
     if (!this.#options.plan.report.request_lifecycle.per_request) return;
-    this.#records.push(record);
-    this.#bodies.append(request, 0, request.length);
-    this.#bodies.append(response, 0, response.length);
-    if (this.#bodies.length > RECORD_BYTES_PER_DELTA) this.#flush(null);
+    this.#records.add(record, capture);
+    if (this.#records.isFull) this.#flush(null);
   }
 
   #tick(): void {
@@ -337,14 +332,12 @@ export class Recorder {
       moments: this.#moments.take(),
       trend: this.#trend.take(),
       breakers: this.#run.breakers.takeCounts(),
-      records: this.#records,
-      ...this.#records.length > 0 && { bodies: this.#bodies.view() },
+      ...this.#records.forDelta(),
       results: this.#results,
       ...this.#sessions.length > 0 && { sessions: this.#sessions.splice(0) },
     });
-    this.#records = [];
+    this.#records.clear(this.inFlight > 0);
     this.#results = [];
-    this.#bodies.clear(this.inFlight > 0 ? 4 * RECORD_BYTES_PER_DELTA : 0);
     this.#flushedAt = this.#options.clock.now();
   }
 }

@@ -1,13 +1,16 @@
 import { METRICS, REQUEST_TIMES, type Timing } from "../../shared/metrics/catalog.ts";
 import type { Identity } from "../../shared/metrics/exemplars.ts";
 import type { PackedRecord } from "../../shared/metrics/packed_records.ts";
-import type { BatchResult } from "../../shared/protocol/messages.ts";
+import type { BatchResult, Delta } from "../../shared/protocol/messages.ts";
 import { Kind } from "../api/completion_event.ts";
-import type { Reply } from "../api/target.ts";
+import type { Capture, Reply } from "../api/target.ts";
+import { ByteBuffer } from "../http/bytes.ts";
 import { sentOf } from "../prompts/parts.ts";
 import type { Sent } from "./sample.ts";
 import type { TokenTimes } from "./token_times.ts";
 import { believedCachedTokens, believedPromptTokens } from "./usage.ts";
+
+const RECORD_BYTES_PER_DELTA = 500_000;
 
 export interface Finished {
   readonly sent: Sent;
@@ -111,4 +114,32 @@ export function batchResult({ sent, reply, outputTokens }: Finished): BatchResul
     outputTokens,
     error: failure && `${failure.label}: ${failure.message}`,
   };
+}
+
+/** The per-request records that wait for the next delta, with their requests and responses. */
+export class PendingRecords {
+  #records: PackedRecord[] = [];
+  readonly #bodies = new ByteBuffer();
+
+  get isFull(): boolean {
+    return this.#bodies.length > RECORD_BYTES_PER_DELTA;
+  }
+
+  add(record: PackedRecord, { request, response }: Capture): void {
+    this.#records.push(record);
+    this.#bodies.append(request, 0, request.length);
+    this.#bodies.append(response, 0, response.length);
+  }
+
+  /** Valid until `clear`. */
+  forDelta(): Pick<Delta, "records" | "bodies"> {
+    const records = this.#records;
+    return records.length > 0 ? { records, bodies: this.#bodies.view() } : { records };
+  }
+
+  /** Keeps its buffer only if more records are about to come. */
+  clear(expectsMore: boolean): void {
+    this.#records = [];
+    this.#bodies.clear(expectsMore ? 4 * RECORD_BYTES_PER_DELTA : 0);
+  }
 }

@@ -4,6 +4,7 @@
 // 3. unplaced_tokens.ts decides whether the tokens without an event were made within that span.
 // The pace is the span over the tokens within it. If a step cannot tell, there is none.
 import { type NoTpot, Timing } from "../../shared/metrics/catalog.ts";
+import { firstTimeFrom } from "../api/arrivals.ts";
 import { Kind } from "../api/completion_event.ts";
 import type { Reply } from "../api/target.ts";
 import { Bursts } from "./bursts.ts";
@@ -39,7 +40,7 @@ export class TokenTimes extends Timing {
     this.endedAt = reply.endedAt;
     this.outputTokens = output.tokens;
     this.firstTokenAt = events.firstAt;
-    this.firstAnswerAt = firstAnswerAt(reply);
+    this.firstAnswerAt = firstTimeFrom(reply.arrivals, Kind.answer);
     this.decodeGaps = bursts.gaps;
     this.decodeTokens = bursts.gaps > 0 ? events.tokensAfter(bursts.headEnd) : 0;
     this.hidesReasoning = events.tokens < output.tokens;
@@ -103,11 +104,4 @@ function missesTokens(events: TokenEvents, { unread }: Reply): boolean {
   if (count === 0) return tokens > 0;
   const few = fewOf(tokens);
   return Number.isNaN(firstAt) || unread > few || (unplaced > few && (running || count === 1));
-}
-
-function firstAnswerAt({ arrivals }: Reply): number {
-  for (let event = 0; event < arrivals.count; event++) {
-    if (arrivals.kindOf(event) >= Kind.answer) return arrivals.timeOf(event);
-  }
-  return NaN;
 }

@@ -1,17 +1,10 @@
 import { retryAfterMs } from "../../shared/http.ts";
 import type { Timing } from "../../shared/metrics/catalog.ts";
 import type { Tally } from "../../shared/metrics/tally.ts";
+import { firstTimeFrom } from "../api/arrivals.ts";
 import { Kind } from "../api/completion_event.ts";
 import type { Reply } from "../api/target.ts";
 import { recordMs, type Sent } from "./sample.ts";
-
-/** With no `usage` to place tokens by, the first event with text is the first token. */
-function firstTextAt({ arrivals }: Reply): number {
-  for (let event = 0; event < arrivals.count; event++) {
-    if (arrivals.kindOf(event) >= Kind.reasoning) return arrivals.timeOf(event);
-  }
-  return NaN;
-}
 
 /** Records a request whose user hung up. Of its times, `timing` gets only those that it keeps. */
 export function recordAbandoned(
@@ -22,7 +15,8 @@ export function recordAbandoned(
 ): void {
   timing.dueAt = dueAt ?? NaN;
   timing.startedAt = reply.startedAt;
-  timing.firstTokenAt = firstTextAt(reply);
+  // The reply ended before its `usage`, so the first event with text counts as the first token.
+  timing.firstTokenAt = firstTimeFrom(reply.arrivals, Kind.reasoning);
   timing.firstAnswerAt = NaN;
   counters.abandoned++;
   counters.abandoned_input_tokens += prompt.inputTokens;

@@ -17,6 +17,7 @@ import { constantOf } from "../../shared/plan/values/distribution.ts";
 import { clip, counted } from "../../shared/text.ts";
 import type { Warning, WarningCode } from "../../shared/warning.ts";
 import { promptRoom } from "../api/dialects.ts";
+import { TRY_LATER_STATUSES } from "../http/failures.ts";
 import { describeLimit } from "../prompts/lengths.ts";
 import { textOf } from "../prompts/parts.ts";
 import type { PromptContext } from "../prompts/prompt_source.ts";
@@ -25,8 +26,8 @@ import { Original } from "./original.ts";
 import { place } from "./placing.ts";
 import { Prices } from "./prices.ts";
 
-/** These say "not now". llama.cpp refuses media with 500, so after a text has passed, that does not. */
-const PASSING_STATUSES = [408, 409, 425, 429, 502, 503, 504];
+/** 500 is not among them, because llama.cpp refuses media with that status. */
+const BUSY_STATUSES = [...TRY_LATER_STATUSES, 502, 503, 504];
 
 const REMEDIES: readonly [sign: RegExp, remedy: string][] = [
   [/mmproj/i, "Start llama.cpp with a model that takes them, and its projector (--mmproj)."],
@@ -140,7 +141,7 @@ class MediaTrial {
     );
     const total = await this.bill([message]).catch((error: unknown): never => {
       const status = Number(Reflect.get(Object(error), "status"));
-      if (!(status >= 400) || PASSING_STATUSES.includes(status)) throw error;
+      if (!(status >= 400) || BUSY_STATUSES.includes(status)) throw error;
       throw new MediaRefusal(explain(assets, withoutBase64(messageOf(error))));
     });
     return total === null || this.#base === null ? null : Math.max(0, total - this.#base);

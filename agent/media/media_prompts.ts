@@ -8,7 +8,7 @@ import { contentOf, Illustrated, JoinedPrompt } from "../prompts/parts.ts";
 import type { Prompt } from "../prompts/prompt_source.ts";
 import type { Workload, WorkloadContext } from "../prompts/workload.ts";
 import { MediaDraw } from "./media_draw.ts";
-import { MARK, place } from "./placing.ts";
+import { MARK, partingsIn, place } from "./placing.ts";
 import type { Prices } from "./prices.ts";
 
 const WARMING_DRAWS = 4;
@@ -55,11 +55,11 @@ export class MediaPrompts implements Workload {
     const messages = messagesOf(contentOf(text));
     const [earlier, question] = [messages.slice(0, -1), messages.at(-1)!.content];
     const prefix = this.#hasPrefixMedia ? earlier.pop()?.content : undefined;
-    const { message, items, partings } = place({ prefix, question }, drawn, () => MARK);
+    const { message, items } = place({ prefix, question }, drawn, () => MARK);
     const payloads = items.flatMap((item) => item.payloads);
     const json = fieldsJson(this.#form, [...earlier, message]);
     return new JoinedPrompt([new Illustrated(json, MARK, payloads)], {
-      inputTokens: text.inputTokens - (items.length - partings) * parting,
+      inputTokens: text.inputTokens - (items.length - partingsIn(message)) * parting,
       outputTokens: text.outputTokens,
       truncated: text.truncated,
       exact: text.exact && prices.every(({ exact }) => exact),

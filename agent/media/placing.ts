@@ -9,8 +9,11 @@ export interface Placed {
   readonly message: ChatMessage;
   /** In the message's order. */
   readonly items: readonly Item[];
-  /** How often they part the text. */
-  readonly partings: number;
+}
+
+/** At how many places a message's media split its text. Each split can cost tokens. */
+export function partingsIn({ content, media = [] }: ChatMessage): number {
+  return new Set(media.map(({ at }) => at).filter((at) => at > 0 && at < content.length)).size;
 }
 
 /**
@@ -36,10 +39,5 @@ export function place(
       return { kind: original.partKind, url, at };
     })
   );
-  const inside = placed.map(({ at }) => at).filter((at) => at > 0 && at < content.length);
-  return {
-    message: { role: "user", content, media },
-    items: placed.map(({ item }) => item),
-    partings: new Set(inside).size,
-  };
+  return { message: { role: "user", content, media }, items: placed.map(({ item }) => item) };
 }

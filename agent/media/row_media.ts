@@ -11,21 +11,17 @@ import {
 import type { Parted } from "../prompts/envelope.ts";
 import { escaped, Illustrated, Payload, textOf } from "../prompts/parts.ts";
 import type { Meter } from "../tokens/meter.ts";
-import { MARK } from "./placing.ts";
+import { MARK, partingsIn } from "./placing.ts";
 import type { Prices } from "./prices.ts";
 
 const encoder = new TextEncoder();
 
-function factsOf({ kind, facts }: Media): MediaFacts {
+export function factsOf({ kind, facts }: Media): MediaFacts {
   return facts ?? { kind, bytes: null };
 }
 
 function hasMedia(content: Content): content is readonly ChatMessage[] {
   return typeof content !== "string" && content.some(({ media }) => media?.length);
-}
-
-function partingsIn({ content, media = [] }: ChatMessage): number {
-  return new Set(media.map(({ at }) => at).filter((at) => at > 0 && at < content.length)).size;
 }
 
 function mapMedia(content: Content, change: (item: Media) => Media): Content {

@@ -1,5 +1,6 @@
+import { dig } from "../../shared/json.ts";
 import type { Dialect, ServerInfo } from "../../shared/protocol/server_info.ts";
-import { type Answer, dig, positiveInteger } from "./server_calls.ts";
+import { type Answer, positiveInteger } from "./server_calls.ts";
 
 export type Ask = (path: string, body?: unknown) => Promise<Answer>;
 

@@ -1,12 +1,13 @@
 // The server's list of models: the first sign that it is up, and of what it serves.
 import { pause } from "../../shared/clock.ts";
 import { RunError } from "../../shared/errors.ts";
+import { dig } from "../../shared/json.ts";
 import { prefixesOf, routeUrl, shownUrl } from "../../shared/plan/values/server_url.ts";
 import type { Endpoint } from "../http/endpoint.ts";
 import { isRedirect } from "../http/failures.ts";
 import { proxyVariableFor } from "../http/proxy.ts";
 import type { Listed } from "./refusal.ts";
-import { type Answer, type CallLimits, callOnce, dig, withRetries } from "./server_calls.ts";
+import { type Answer, type CallLimits, callOnce, withRetries } from "./server_calls.ts";
 
 export const MAX_MODEL_NAME = 1000;
 const POLL_MS = 500;

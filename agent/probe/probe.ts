@@ -1,4 +1,5 @@
 import { RunError } from "../../shared/errors.ts";
+import { dig } from "../../shared/json.ts";
 import { sendsRecorded } from "../../shared/plan/replay_rules.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
 import { USUAL_TIMEOUT_SECONDS } from "../../shared/plan/load_section.ts";
@@ -31,7 +32,6 @@ import {
   type Answer,
   type CallLimits,
   callOnce,
-  dig,
   isKeyRejected,
   withRetries,
 } from "./server_calls.ts";

@@ -1,16 +1,11 @@
 // Calls that are not measured: probing and counting tokens.
 import pRetry from "p-retry";
 import { readUpTo, reasonOf, retryAfterMs } from "../../shared/http.ts";
+import { parseJson } from "../../shared/json.ts";
 import { secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { routeUrl } from "../../shared/plan/values/server_url.ts";
 import { commonHeaders, type Endpoint } from "../http/endpoint.ts";
-import {
-  isRedirect,
-  parseJson,
-  presentable,
-  redirectMessage,
-  serverMessage,
-} from "../http/failures.ts";
+import { isRedirect, presentable, redirectMessage, serverMessage } from "../http/failures.ts";
 import { linkOf } from "../http/server_link.ts";
 
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
@@ -98,15 +93,6 @@ export function withRetries(attempt: () => Promise<Answer>): Promise<Answer> {
 
 export function isKeyRejected({ status }: Answer): boolean {
   return status === 401 || status === 403;
-}
-
-/** The value at a path of keys in JSON of unknown shape. */
-export function dig(json: unknown, ...keys: (string | number)[]): unknown {
-  return keys.reduce<unknown>(
-    (value, key) =>
-      typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined,
-    json,
-  );
 }
 
 export function positiveInteger(value: unknown): number | null {

@@ -2,6 +2,7 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { isMap } from "../../shared/collections.ts";
 import type { ChatMessage, Content, Fields, RequestOptions } from "../../shared/content/request.ts";
 import { RunError } from "../../shared/errors.ts";
+import { dig } from "../../shared/json.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
 import { completionUrl, shownUrl } from "../../shared/plan/values/server_url.ts";
@@ -18,7 +19,6 @@ import { LARGER_LIMITS } from "./preflight.ts";
 import {
   type Answer,
   callOnce,
-  dig,
   isKeyRejected,
   positiveInteger,
   withRetries,

@@ -15,7 +15,7 @@ import { encoder } from "../http/bytes.ts";
 import { commonHeaders, type Endpoint, USER_AGENT } from "../http/endpoint.ts";
 import { ReplyHeaders } from "../http/reply_headers.ts";
 import { SessionHeaders } from "../http/session_headers.ts";
-import { REFUSED_IN_STREAM } from "../http/failures.ts";
+import { REFUSED_IN_STREAM, TRY_LATER_STATUSES } from "../http/failures.ts";
 import { fieldsJson } from "../prompts/envelope.ts";
 
 /**
@@ -26,8 +26,6 @@ const TEXT = "Preflight: count to 20 in JSON.";
 const SESSION = "preflight";
 const RETRY_PAUSES_MS = [50, 250, 1000];
 const MAX_SHOWN = 16_000;
-/** Statuses below 500 that say "not now", and nothing of the request. */
-const PASSING_STATUSES = [408, 409, 425, 429];
 
 export interface Attempt {
   readonly endpoint: Endpoint;
@@ -106,7 +104,7 @@ function outcomeOf({ failure, chunks }: Reply, status: number | null): Trial["ou
   if (status === null) return "unconfirmed";
   const isRefusal = status === 200
     ? REFUSED_IN_STREAM.test(failure.message)
-    : status === 501 || (status < 500 && !PASSING_STATUSES.includes(status));
+    : status === 501 || (status < 500 && !TRY_LATER_STATUSES.includes(status));
   return isRefusal ? "refused" : "unconfirmed";
 }
 

@@ -11,6 +11,7 @@ import { HttpTarget } from "../client/http_target.ts";
 import { clocksFor } from "../clocks/clocks.ts";
 import { LiveStages } from "../load/live_stages.ts";
 import { Recorders } from "../measure/recorders.ts";
+import { NO_FRAMING } from "../prompts/calibration_data.ts";
 import { textEnvelope } from "../prompts/envelope.ts";
 import { WordPool } from "../prompts/word_pool.ts";
 import { RandomPrompts } from "../workloads/synthetic/random_prompts.ts";
@@ -53,9 +54,8 @@ function promptsFor(plan: Plan): RandomPrompts {
   const words = [..."abcdefghijklmnopqrstuvwxyz"];
   const pool = new WordPool({ words, openers: words });
   const envelope = textEnvelope(APIS.completion.form);
-  const framing = { single: 0, system: 0, exchange: 0 };
   return new RandomPrompts(
-    { plan, server: SERVER, pool, framing, envelope, exact: true },
+    { plan, server: SERVER, pool, framing: NO_FRAMING, envelope, exact: true },
     null,
     null,
   );

@@ -31,7 +31,6 @@ export const NO_CALIBRATION: Calibration = {
 
 /** What bounds the reply to a body without an output limit. */
 const UNLIMITED_TOKENS = 2 ** 18;
-const RETURNED_BYTES_AT_ONCE = 2_000_000;
 const decoder = new TextDecoder();
 
 class RecordedPrompt implements Prompt {
@@ -146,14 +145,14 @@ export class RecordedPrompts implements SessionSource {
       if (copies || this.#store.add(body)) ledger.counts.kept++;
       else {
         ledger.counts.dropped++;
-        ledger.warn("rows_memory_full", `No memory was left for the row on line ${body.line}.`);
+        ledger.warnOfFullMemory(body.line);
       }
     }
     return Promise.resolve(this.#outcome(ledger));
   }
 
   returnRows(count: number): Promise<Row[]> {
-    return this.#slicer.map(this.#store.removeUnused(count, RETURNED_BYTES_AT_ONCE), rowOf);
+    return this.#slicer.map(this.#store.removeUnused(count), rowOf);
   }
 
   prepareRows(rows: readonly Row[]): Promise<{ prompts: Prompt[]; outcome: RowOutcome }> {

@@ -2,7 +2,7 @@ import { BadReply } from "../http/failures.ts";
 
 /** Each reply may hold this much unasked, so that an ordinary one never pays for the others. */
 const FREE_BYTES = 16 * 1024;
-export const MAX_HELD_BYTES = 128 * 1024 * 1024;
+const MAX_HELD_BYTES = 128 * 1024 * 1024;
 
 /** What all replies to one target hold of events and bodies that have not ended. */
 export class HeldBytes {

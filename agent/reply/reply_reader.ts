@@ -1,16 +1,10 @@
 import { isMap } from "../../shared/collections.ts";
+import { parseJson } from "../../shared/json.ts";
 import type { ReplyFormat } from "../api/api.ts";
 import { type CompletionEvent, Kind, type Usage } from "../api/completion_event.ts";
 import { errorIn } from "../api/error_body.ts";
 import { ByteBuffer, decode } from "../http/bytes.ts";
-import {
-  BadReply,
-  type Failure,
-  failure,
-  failureOf,
-  parseJson,
-  statusFailure,
-} from "../http/failures.ts";
+import { BadReply, type Failure, failure, failureOf, statusFailure } from "../http/failures.ts";
 import type { ResponseHead } from "../http/response_head.ts";
 import { CacheApart } from "./cache_apart.ts";
 import type { EventScanner } from "./event_scanner.ts";

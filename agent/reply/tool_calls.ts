@@ -1,7 +1,8 @@
 // Puts a reply's tool calls together again from its events, in any of the APIs.
 import { entryOf } from "../../shared/collections.ts";
 import type { ToolCall } from "../../shared/content/request.ts";
-import { type JsonMap, listOf, mapOf, objectIn, stringOf } from "../api/completion_event.ts";
+import { type JsonMap, listOf, mapOf, stringOf } from "../../shared/json.ts";
+import { objectIn } from "../api/completion_event.ts";
 
 /** Some of one call. Pieces with the same `place` belong together. */
 interface Piece {

@@ -1,4 +1,4 @@
-import { characterStart } from "./piece_counter.ts";
+import { characterStart } from "../../shared/text.ts";
 
 const END_LENGTH = 120;
 

@@ -1,4 +1,4 @@
-import type { ChatMessage, Content } from "../../shared/content/request.ts";
+import { type ChatMessage, type Content, userMessage } from "../../shared/content/request.ts";
 import { InputError } from "../../shared/errors.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
@@ -6,7 +6,7 @@ import { type CalibrationData, type Framing, NO_FRAMING } from "../prompts/calib
 import { textOf } from "../prompts/parts.ts";
 import type { PromptContext } from "../prompts/prompt_source.ts";
 import { saltOf, STREAM, type WordPool } from "../prompts/word_pool.ts";
-import { GUESSED_CHAT_FRAMING, renderChat, userMessage } from "./meter.ts";
+import { GUESSED_CHAT_FRAMING, renderChat } from "./meter.ts";
 import { ANCHOR } from "./piece_counter.ts";
 
 const SAMPLE_WORDS = 8;

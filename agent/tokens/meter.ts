@@ -3,6 +3,7 @@ import {
   type ChatMessage,
   type Content,
   type RequestOptions,
+  userMessage,
   usesTools,
 } from "../../shared/content/request.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
@@ -41,10 +42,6 @@ export function estimator(slicer: TimeSlicer): CountText {
 
 export function canAskServer({ plan, server }: PromptContext): boolean {
   return server.countsText && plan.tokenizer.align !== "off";
-}
-
-export function userMessage(content: string): ChatMessage[] {
-  return [{ role: "user", content }];
 }
 
 /** What the framing adds to the texts of a prompt. */

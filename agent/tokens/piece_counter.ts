@@ -1,4 +1,5 @@
 import type { Tokenizer } from "../../shared/content/tokenizer.ts";
+import { characterStart } from "../../shared/text.ts";
 import { runAtOnce } from "./time_slicer.ts";
 
 /** Text that tokenizers tend to disagree on: digits, code, indentation and other scripts. */
@@ -17,11 +18,6 @@ const ENTRY_CHARACTERS = 24;
 const PIECES_BETWEEN_PAUSES = 256;
 /** The first texts, up to this much, are also encoded whole to check the cache against. */
 const AUDIT_CHARACTERS = 8000;
-
-/** `at`, or one less where `at` is inside a surrogate pair. */
-export function characterStart(text: string, at: number): number {
-  return at > 0 && (text.codePointAt(at - 1) ?? 0) > 0xffff ? at - 1 : at;
-}
 
 const KIND = { unknown: 0, other: 1, word: 2, stop: 3, space: 4 } as const;
 const kinds = new Uint8Array(2 ** 16);

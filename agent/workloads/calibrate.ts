@@ -1,5 +1,5 @@
 import { promptShapingFields } from "../../shared/content/prompt_fields.ts";
-import { messagesOf } from "../../shared/content/request.ts";
+import { messagesOf, userMessage } from "../../shared/content/request.ts";
 import { InputError, messageOf, RunError } from "../../shared/errors.ts";
 import { readsDataset } from "../../shared/plan/traits.ts";
 import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
@@ -19,7 +19,7 @@ import {
   ProbePrompts,
   wrapperOf,
 } from "../tokens/framing.ts";
-import { canAskServer, countsWholePrompts, type CountText, userMessage } from "../tokens/meter.ts";
+import { canAskServer, countsWholePrompts, type CountText } from "../tokens/meter.ts";
 import { PieceCounter, PROBE_TEXT } from "../tokens/piece_counter.ts";
 import { TimeSlicer } from "../tokens/time_slicer.ts";
 import { tryTools } from "../tokens/tool_trial.ts";

@@ -1,25 +1,19 @@
-import { readContent, readTokenIds } from "../../shared/content/forms/read.ts";
-import { readOptions } from "../../shared/content/forms/read_options.ts";
-import { type ChatMessage, piecesOf } from "../../shared/content/request.ts";
 import { RunError } from "../../shared/errors.ts";
 import { readsDataset } from "../../shared/plan/traits.ts";
 import { generates, takesMessages } from "../../shared/plan/values/apis.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
-import type { Calibration, PromptSample } from "../../shared/protocol/preparation.ts";
+import type { Calibration } from "../../shared/protocol/preparation.ts";
 import { APIS } from "../api/registry.ts";
 import { MediaPrompts, type TextWorkload } from "../media/media_prompts.ts";
 import { Prices } from "../media/prices.ts";
 import { type CalibrationData, calibrationDataSchema } from "../prompts/calibration_data.ts";
 import { chatEnvelope, textEnvelope } from "../prompts/envelope.ts";
-import { fieldsOf } from "../prompts/parts.ts";
 import type { Prompt, PromptContext } from "../prompts/prompt_source.ts";
 import type { SessionSource } from "../prompts/session_prompts.ts";
 import { WordPool } from "../prompts/word_pool.ts";
 import type { Workload, WorkloadContext } from "../prompts/workload.ts";
-import { excerptOf } from "../tokens/excerpt.ts";
 import {
   canAskServer,
-  countsWholePrompts,
   type CountText,
   estimator,
   localMeter,
@@ -31,8 +25,8 @@ import { DatasetPrompts, type RowTools } from "./dataset/dataset_prompts.ts";
 import type { RowMeters } from "./dataset/row_aligner.ts";
 import { generatedLists, ListWriter } from "./pooled/input_lists.ts";
 import { inputTerms } from "./pooled/input_terms.ts";
-import { listSample } from "./pooled/list_sample.ts";
 import { PooledRows } from "./pooled/pooled_rows.ts";
+import { sampleOf } from "./prompt_sample.ts";
 import { sessionPromptsOf } from "./session_sources.ts";
 import { Conversations } from "./synthetic/conversations.ts";
 import { Corpus } from "./synthetic/corpus.ts";
@@ -153,34 +147,6 @@ function withoutRows(context: PromptContext): PromptContext {
   return { ...context, plan: { ...plan, data: { ...plan.data, type: "random" } } };
 }
 
-function messageText(message: ChatMessage): string {
-  const pieces = piecesOf(message).map((it) => typeof it === "string" ? it : `[${it.kind}]`);
-  const calls = message.tool_calls?.map(({ function: call }) => `${call.name}(${call.arguments})`);
-  return `${message.role}: ${[...pieces, ...calls ?? []].join(" ")}`;
-}
-
-async function sampleOf(
-  context: PromptContext,
-  data: CalibrationData,
-  prompt: Prompt,
-): Promise<PromptSample> {
-  const { inputTokens, outputTokens, truncated, media, inputs } = prompt;
-  const facts = { inputTokens, outputTokens, truncated, media, inputs };
-  if (!generates(context.plan.api)) {
-    const { text, serverTokens } = await listSample(context, data.framing.single, prompt);
-    return { excerpt: excerptOf(text), serverTokens, ...facts };
-  }
-  const fields = fieldsOf(prompt.brief?.() ?? prompt);
-  const [content, options] = [readContent(fields), readOptions(fields)];
-  const text = typeof content === "string" ? content : content.map(messageText).join("\n");
-  // A failing route has been warned of already; here it only leaves the count absent.
-  const isText = !prompt.media?.length && !readTokenIds(fields);
-  const serverTokens = isText && canAskServer(context) && countsWholePrompts(context)
-    ? await serverMeter(context, data).prompt(content, options).catch(() => null)
-    : null;
-  return { excerpt: excerptOf(text), serverTokens, ...facts };
-}
-
 /** Sets up one agent's prompts. Makes no call to the server until it is given rows. */
 export async function createPromptSource(
   context: PromptContext,
@@ -231,7 +197,6 @@ export async function createPromptSource(
         calibration,
         data,
         slicer,
-        count,
         meters: () => rowMeters(context, data, tools),
       }),
       sampleOf: (prompt: Prompt) => sampleOf(context, data, prompt),

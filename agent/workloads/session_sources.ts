@@ -5,7 +5,6 @@ import type { CalibrationData } from "../prompts/calibration_data.ts";
 import type { PromptContext } from "../prompts/prompt_source.ts";
 import type { SessionPrompts } from "../prompts/session_prompts.ts";
 import type { WorkloadContext } from "../prompts/workload.ts";
-import type { CountText } from "../tokens/meter.ts";
 import type { TimeSlicer } from "../tokens/time_slicer.ts";
 import { blockPrompts } from "./blocks/block_prompts.ts";
 import { scriptPrompts } from "./blocks/script_prompts.ts";
@@ -20,8 +19,6 @@ export interface SessionTools {
   readonly calibration: Calibration;
   readonly data: CalibrationData;
   readonly slicer: TimeSlicer;
-  /** By the tokenizer, or else by estimate. */
-  readonly count: CountText;
   meters(): Promise<RowMeters>;
 }
 

@@ -1,5 +1,6 @@
 import { isMap } from "../../shared/collections.ts";
 import { InputError } from "../../shared/errors.ts";
+import { dig } from "../../shared/json.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { printable } from "../../shared/text.ts";
 import type { Document } from "./document.ts";
@@ -17,11 +18,7 @@ export function flagError(flag: string, problem: string): InputError {
 }
 
 export function valueAt(tree: unknown, path: KeyPath): unknown {
-  const found = path.reduce<unknown>(
-    (inner, key) => typeof inner === "object" && inner ? Reflect.get(inner, key) : undefined,
-    tree,
-  );
-  return found ?? undefined;
+  return dig(tree, ...path) ?? undefined;
 }
 
 /** A value that a flag gave, or that was taken from another place in the plan. */

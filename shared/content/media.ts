@@ -1,6 +1,6 @@
 // What is known of an image, a clip or a video without its bytes, and what it costs in tokens.
 import { z } from "zod";
-import { counted } from "../text.ts";
+import { counted, nextWordBreak } from "../text.ts";
 
 export const MEDIA_KINDS = ["image", "audio", "video"] as const;
 export type MediaKind = typeof MEDIA_KINDS[number];
@@ -94,14 +94,9 @@ export function bytesText(bytes: number): string {
   return `${Number((bytes / size).toPrecision(3))} ${unit}`;
 }
 
-/** Between two letters, where no token reaches across a space. */
-const WORD_BREAK = /(?<=\p{L}) (?=\p{L})/gu;
-
 /** The offset at which an item stands in a text: the first word break from its point on. */
 export function offsetIn(text: string, point: number): number {
-  if (point === 0) return 0;
-  WORD_BREAK.lastIndex = Math.floor(point * text.length);
-  return WORD_BREAK.exec(text)?.index ?? text.length;
+  return point === 0 ? 0 : nextWordBreak(text, Math.floor(point * text.length));
 }
 
 /** What records hold in place of base64. */

@@ -1,6 +1,7 @@
 // What a request asks, whichever API carries it. Tools are spelled as in Chat Completions.
 import { z } from "zod";
 import { isMap } from "../collections.ts";
+import { parseJson } from "../json.ts";
 import { MEDIA_KINDS, mediaFactsSchema } from "./media.ts";
 
 const mediaSchema = z.object({
@@ -66,8 +67,12 @@ export function piecesOf({ content, media = [] }: ChatMessage): (string | Media)
   return [...before, content.slice(media.at(-1)?.at)].filter((piece) => piece !== "");
 }
 
+export function userMessage(content: string): ChatMessage[] {
+  return [{ role: "user", content }];
+}
+
 export function messagesOf(content: Content): readonly ChatMessage[] {
-  return typeof content === "string" ? [{ role: "user", content }] : content;
+  return typeof content === "string" ? userMessage(content) : content;
 }
 
 export function mediaOf(content: Content): Media[] {
@@ -100,11 +105,8 @@ export function argumentsOf(call: ToolCall): Fields | null {
 /** The value that a string spells in JSON, or the string itself if it is not JSON. */
 export function embeddedJson(value: unknown): unknown {
   if (typeof value !== "string") return value;
-  try {
-    return JSON.parse(value);
-  } catch {
-    return value;
-  }
+  const parsed = parseJson(value);
+  return parsed === undefined ? value : parsed;
 }
 
 /** The two halves of a `data:` URL in base64; null for any other address. */

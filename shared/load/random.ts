@@ -93,3 +93,6 @@ export const PURPOSE = {
   newConnection: 11,
   media: 20,
 } as const;
+
+/** The fractions of its multiples spread evenly from 0 to 1, where random draws would clump. */
+export const GOLDEN_RATIO: number = (Math.sqrt(5) - 1) / 2;

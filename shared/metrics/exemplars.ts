@@ -4,13 +4,13 @@ import { MAX_REPLICA_NAME } from "./groups.ts";
 /** Successes by their latency and by their TTFT, and requests that did not succeed by their start. */
 export const EXEMPLAR_KINDS = ["slowest", "slowest_ttft", "failed"] as const;
 export type ExemplarKind = typeof EXEMPLAR_KINDS[number];
-export const EXEMPLARS_PER_KIND = 5;
+const EXEMPLARS_PER_KIND = 5;
 
 export const MAX_CAPTURED_HEADERS = 16;
 export const MAX_CAPTURED_LENGTH = 256;
 
 /** By lower-case name. A header that the reply lacked is left out. */
-export const capturedHeadersSchema = z.record(z.string(), z.string().max(MAX_CAPTURED_LENGTH));
+const capturedHeadersSchema = z.record(z.string(), z.string().max(MAX_CAPTURED_LENGTH));
 
 /** What finds a request in the logs of a server or a gateway. */
 export const identitySchema = z.object({

@@ -1,7 +1,7 @@
 // A record's request and response travel as raw bytes after the message's JSON. Decoding, escaping
 // and encoding them again would cost an agent several times as much as the request itself.
 import { z } from "zod";
-import { isMap } from "../collections.ts";
+import { mapOf, parseJson } from "../json.ts";
 import { type RequestRecord, requestRecordSchema } from "./request_record.ts";
 
 const size = z.int().nonnegative();
@@ -27,15 +27,9 @@ export function eventText(event: PackedEvent, response: Uint8Array): string {
 }
 
 function usageIn(json: string): unknown {
-  try {
-    const event: unknown = JSON.parse(json);
-    if (!isMap(event)) return null;
-    // Responses and Messages wrap the reply in their events.
-    const reply = event.response ?? event.message;
-    return event.usage ?? (isMap(reply) ? reply.usage : null) ?? null;
-  } catch {
-    return null;
-  }
+  const event = mapOf(parseJson(json));
+  // Responses and Messages wrap the reply in their events.
+  return event.usage ?? mapOf(event.response ?? event.message).usage ?? null;
 }
 
 export function unpackRecord(

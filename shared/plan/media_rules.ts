@@ -41,7 +41,7 @@ export function mediaSources({ data }: Pick<Plan, "data">): MediaSource[] {
 }
 
 /** Why the API cannot carry this kind, with the remedy; null if it can. */
-export function unfitApi(type: ApiType, kind: MediaKind): string | null {
+function unfitApi(type: ApiType, kind: MediaKind): string | null {
   const takes = (api: ApiType): boolean => API_TRAITS[api].media.includes(kind);
   if (takes(type)) return null;
   const others = new Intl.ListFormat("en-GB", { type: "disjunction" })

@@ -2,7 +2,7 @@ import { z } from "zod";
 
 const count = z.int().nonnegative();
 
-export const SESSION_OUTCOMES = ["succeeded", "failed", "cancelled"] as const;
+const SESSION_OUTCOMES = ["succeeded", "failed", "cancelled"] as const;
 export type SessionOutcome = typeof SESSION_OUTCOMES[number];
 
 export const sessionRecordSchema = z.object({

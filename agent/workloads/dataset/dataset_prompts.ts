@@ -1,23 +1,19 @@
-import { readContent, readTokenIds } from "../../../shared/content/forms/read.ts";
-import { readOptions } from "../../../shared/content/forms/read_options.ts";
-import { opened } from "../../../shared/content/request.ts";
+import { opened, userMessage } from "../../../shared/content/request.ts";
 import { keyOf, type Row } from "../../../shared/content/rows.ts";
 import { InputError } from "../../../shared/errors.ts";
-import { API_TRAITS } from "../../../shared/plan/values/apis.ts";
-import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import type { RowOutcome } from "../../../shared/protocol/preparation.ts";
 import { PROFILES } from "../../api/dialects.ts";
 import type { Prices } from "../../media/prices.ts";
-import { isPricedExactly, partedWithMedia, withFacts, withPrices } from "../../media/row_media.ts";
-import { partedAtOpening, partedIds } from "../../prompts/envelope.ts";
-import { fieldsOf, JoinedPrompt, literal, type Part, textOf } from "../../prompts/parts.ts";
+import { withPrices } from "../../media/row_media.ts";
+import { JoinedPrompt, literal, type Part, textOf } from "../../prompts/parts.ts";
 import type { Prompt, PromptContext, RowOptions } from "../../prompts/prompt_source.ts";
 import { saltOf, STREAM } from "../../prompts/word_pool.ts";
 import type { Workload, WorkloadContext } from "../../prompts/workload.ts";
-import { type Meter, userMessage } from "../../tokens/meter.ts";
+import type { Meter } from "../../tokens/meter.ts";
 import type { TimeSlicer } from "../../tokens/time_slicer.ts";
-import { type Draft, RowAligner, type RowMeters } from "./row_aligner.ts";
-import { hasGrammar, ignoresFormat, rowForm } from "./row_form.ts";
+import { heldRowOf, rawRowOf, type RowTerms } from "./held_row.ts";
+import { RowAligner, type RowMeters } from "./row_aligner.ts";
+import { hasGrammar } from "./row_form.ts";
 import { RowLedger } from "./row_ledger.ts";
 import { type HeldRow, RowStore } from "./row_store.ts";
 import { openingIds } from "./token_ids.ts";
@@ -25,7 +21,6 @@ import { openingIds } from "./token_ids.ts";
 /** Ends a cache-busting opening, so that its words cannot change how the row is tokenized. */
 const OPENING_END = literal("\\n\\n");
 const REALIGNED_AT_ONCE = 1024;
-const RETURNED_BYTES_AT_ONCE = 2_000_000;
 
 /** In the API's form, with no lone surrogates, which servers refuse. */
 function normalized(row: Row, chat: boolean): Row {
@@ -61,7 +56,7 @@ export class DatasetPrompts implements Workload {
   readonly #aligner: RowAligner;
   readonly #store = new RowStore();
   readonly #salt: number;
-  readonly #prices: Prices;
+  readonly #terms: RowTerms;
   /** Calls are served one at a time, so that each outcome counts only its own work. */
   #pending: Promise<unknown> = Promise.resolve();
 
@@ -75,7 +70,6 @@ export class DatasetPrompts implements Workload {
     this.#slicer = tools.slicer;
     this.#salt = saltOf(context.plan.load.base_seed, STREAM.request);
     const opening: string = JSON.parse(`"${textOf(this.#opening(0))}"`);
-    this.#prices = tools.prices;
     const asSent = (meter: Meter): Meter => withOpening(withPrices(meter, tools.prices), opening);
     const { quick, plain, server, approximations } = tools.meters;
     const meters = {
@@ -85,6 +79,8 @@ export class DatasetPrompts implements Workload {
       server: server && asSent(server),
     };
     this.#aligner = new RowAligner(context, meters, tools.mismatch);
+    const { exact } = workloadContext;
+    this.#terms = { context, aligner: this.#aligner, prices: tools.prices, exact };
   }
 
   get spare(): number | null {
@@ -116,7 +112,7 @@ export class DatasetPrompts implements Workload {
   }
 
   returnRows(count: number): Promise<Row[]> {
-    const unused = this.#store.removeUnused(count, RETURNED_BYTES_AT_ONCE);
+    const unused = this.#store.removeUnused(count);
     return this.#slicer.map(unused, (held) => this.rowOf(held));
   }
 
@@ -140,7 +136,7 @@ export class DatasetPrompts implements Workload {
       ledger.counts.truncated -= Number(truncated);
       ledger.counts.dropped++;
     }
-    ledger.warn("rows_memory_full", `No memory was left for the row on line ${row.line}.`);
+    ledger.warnOfFullMemory(row.line);
   }
 
   #account(work: (ledger: RowLedger) => Promise<void>): Promise<RowOutcome> {
@@ -167,7 +163,7 @@ export class DatasetPrompts implements Workload {
       (row) => normalized(row, this.#workloadContext.envelope.chat),
     );
     const drafts = await this.#aligner.align(clean, ledger);
-    return await this.#slicer.map(drafts, (draft) => this.#conclude(draft, ledger));
+    return await this.#slicer.map(drafts, (draft) => heldRowOf(draft, this.#terms, ledger));
   }
 
   #checkIds(rows: readonly Row[]): void {
@@ -178,79 +174,6 @@ export class DatasetPrompts implements Workload {
       `The prompt on line ${row.line} of the dataset is token ids, which ${title} does not take. ` +
         "Name a column of text in data.columns.prompt.",
     );
-  }
-
-  /** The row as it will be sent, or why it will not be. */
-  #conclude(draft: Draft, ledger: RowLedger): HeldRow | string {
-    const { row, fit, check } = draft;
-    const { api, data } = this.#context.plan;
-    const { counts } = ledger;
-    if (check === "verified") counts.verified++;
-    if (fit.verdict !== "kept") {
-      const subject = `The row on line ${row.line}`;
-      if (fit.verdict === "too_long" && data.truncation === "error") {
-        throw new InputError(
-          `${subject} of the dataset cannot be sent: ${fit.reason}. ` +
-            "Shorten it, or set data.truncation to right, left or drop.",
-        );
-      }
-      const why = `${subject} is left out: ${fit.reason}.`;
-      counts[fit.verdict === "filtered" ? "filtered" : "dropped"]++;
-      if (fit.verdict === "unusable") ledger.warn("row_unusable", why);
-      return why;
-    }
-    const { inputTokens, outputTokens, wantedOutput, tokenIds } = fit;
-    const truncated = fit.truncated || row.truncated === true;
-    const counted = check === "verified" || (check === "none" && this.#workloadContext.exact);
-    const asked = truncated || constantOf(data.input_distribution) !== null;
-    counts.kept++;
-    if (truncated) counts.truncated++;
-    if (fit.missed || check === "failed") counts.missed++;
-    if (outputTokens < wantedOutput) {
-      ledger.warn(
-        "output_shortened",
-        `Output lengths are lowered to fit the context: on line ${row.line}, to ${outputTokens}.`,
-      );
-    }
-    const isEstimate = draft.hasTools && !this.#aligner.knowsTools(draft);
-    if (isEstimate) {
-      ledger.warn(
-        "tools_estimated",
-        `The tokens of tools, as on line ${row.line}, are estimates: the server did not count ` +
-          "them, and no chat template here shows them. Name the model's tokenizer with --tokenizer.",
-      );
-    }
-    const { dialect } = this.#context.server;
-    if (ignoresFormat(api.type, dialect, row.options)) {
-      ledger.warn(
-        "row_format_ignored",
-        `${PROFILES[dialect].title} ignores a row's response format, as on line ${row.line}, ` +
-          `on ${API_TRAITS[api.type].title}. To have it followed, set api.type to chat.`,
-      );
-    }
-    const isPriced = isPricedExactly(fit.content, this.#prices);
-    if (!isPriced) {
-      ledger.warn(
-        "media_estimated",
-        `The tokens of media, as on line ${row.line}, are estimates when rows are fitted to the ` +
-          "context. Results have the server's counts.",
-      );
-    }
-    const form = rowForm(api.type, dialect);
-    return {
-      line: row.line,
-      ...tokenIds ? { ...partedIds(form, tokenIds), isIds: true } : partedWithMedia(
-        fit.content,
-        (content) => partedAtOpening(form, content, row.options, data.cache_bust),
-      ),
-      hasGrammar: hasGrammar(row.options),
-      inputTokens,
-      outputTokens,
-      wantedOutput,
-      truncated,
-      exact: isPriced && (tokenIds !== undefined || (counted && !isEstimate) || asked),
-      settled: tokenIds !== undefined || check !== "none",
-    };
   }
 
   /** Rows that the server has not seen were not cut, so their bytes are still the whole row. */
@@ -275,13 +198,8 @@ export class DatasetPrompts implements Workload {
     return await this.prepare(rows, ledger);
   }
 
-  protected rowOf({ line, head, rest, wantedOutput, truncated, media }: HeldRow): Row {
-    const fields = fieldsOf(head, rest);
-    const tokenIds = readTokenIds(fields);
-    const options = readOptions(fields);
-    const prompt = tokenIds ? "" : withFacts(readContent(fields), media) as Row["prompt"];
-    const row = { line, prompt, outputTokens: wantedOutput, truncated };
-    return { ...row, ...(tokenIds && { tokenIds }), ...(options && { options }) };
+  protected rowOf(held: HeldRow): Row {
+    return rawRowOf(held);
   }
 
   #opening(id: number, isIds = false, nth = 0): Part[] {

@@ -13,4 +13,8 @@ export class RowLedger {
     if (this.warnings.some((warning) => warning.code === code)) return;
     this.warnings.push({ code, message: clip(message, 1000) });
   }
+
+  warnOfFullMemory(line: number): void {
+    this.warn("rows_memory_full", `No memory was left for the row on line ${line}.`);
+  }
 }

@@ -6,6 +6,8 @@ import type { Part } from "../../prompts/parts.ts";
 const MOST_BYTES = 256 * 2 ** 20;
 /** What the objects of one row weigh beside its text. */
 const ROW_BYTES = 400;
+/** Rows that are given back travel in one message. */
+const MOST_REMOVED_BYTES = 2_000_000;
 
 /** A row ready to send. */
 export interface HeldRow {
@@ -104,10 +106,10 @@ export class RowStore<Held extends Sized = HeldRow> {
     this.#usedBytes += weightOf(row);
   }
 
-  /** Removes the last unused rows: at most `count`, and no more once they weigh `bytes`. */
-  removeUnused(count: number, bytes: number): Held[] {
+  /** Removes the last unused rows: at most `count`, and fewer if they are large. */
+  removeUnused(count: number): Held[] {
     const removed: Held[] = [];
-    const floor = this.#bytes - bytes;
+    const floor = this.#bytes - MOST_REMOVED_BYTES;
     while (removed.length < count && this.unused > 0 && this.#bytes > floor) {
       removed.push(this.#rows.pop()!);
       this.#bytes -= weightOf(removed.at(-1)!);

@@ -1,6 +1,7 @@
 import { sumOf } from "../../../shared/collections.ts";
 import type { ChatMessage, Content } from "../../../shared/content/request.ts";
-import { ANCHOR, characterStart } from "../../tokens/piece_counter.ts";
+import { characterStart } from "../../../shared/text.ts";
+import { ANCHOR } from "../../tokens/piece_counter.ts";
 import { unitsOf } from "./chat_units.ts";
 
 type Count = (content: Content) => Promise<number>;

@@ -1,5 +1,5 @@
 import { sumOf } from "../../../shared/collections.ts";
-import { characterStart } from "../../tokens/piece_counter.ts";
+import { characterStart } from "../../../shared/text.ts";
 import { unitsOf } from "../dataset/chat_units.ts";
 import type { Weighed } from "./live_reply.ts";
 

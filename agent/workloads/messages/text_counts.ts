@@ -9,6 +9,7 @@ import {
 } from "../../../shared/content/request.ts";
 import type { Calibration } from "../../../shared/protocol/preparation.ts";
 import { Prices } from "../../media/prices.ts";
+import { factsOf } from "../../media/row_media.ts";
 import type { Framing } from "../../prompts/calibration_data.ts";
 import type { PromptContext } from "../../prompts/prompt_source.ts";
 import { toolText } from "../../tokens/tool_text.ts";
@@ -58,7 +59,7 @@ export class TextCounts {
     const calls = tool_calls ? await this.text(toolText([message], undefined)) : 0;
     return (role === "system" ? this.framing.system : this.perMessage) + await this.text(content) +
       calls +
-      sumOf(media, ({ kind, facts }) => this.#prices.of(facts ?? { kind, bytes: null }).tokens);
+      sumOf(media, (item) => this.#prices.of(factsOf(item)).tokens);
   }
 
   /** The tokens of a recorded reply. */

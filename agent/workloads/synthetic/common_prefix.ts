@@ -1,11 +1,11 @@
 // What generated prompts have in common besides what their workload gives them.
+import { GOLDEN_RATIO } from "../../../shared/load/random.ts";
 import type { Framing } from "../../prompts/calibration_data.ts";
 
 /** Servers cache whole blocks, most often of this many tokens. */
 const BLOCK_TOKENS = 16;
 /** What a chat template usually puts after the last message. */
 const CLOSING_TOKENS = 5;
-const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 
 /** The whole blocks that a template fills before the first text, as with a default system prompt. */
 export function templateOpening({ single }: Framing): number {

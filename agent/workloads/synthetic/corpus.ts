@@ -1,5 +1,6 @@
 import { InputError } from "../../../shared/errors.ts";
 import { PURPOSE, Random } from "../../../shared/load/random.ts";
+import { nextWordBreak } from "../../../shared/text.ts";
 import type { CorpusCounts } from "../../prompts/calibration_data.ts";
 import { Bytes, escaped, type Part, utf8Length } from "../../prompts/parts.ts";
 import type { WordPool } from "../../prompts/word_pool.ts";
@@ -11,8 +12,6 @@ import type { TimeSlicer } from "../../tokens/time_slicer.ts";
 const USED_CHARACTERS = 2_000_000;
 const CHECKED_CHUNK_LENGTH = 16_000;
 const MOST_SERVER_CHUNKS = 1024;
-/** Between two letters, where no token reaches across a space. */
-const WORD_BREAK = /(?<=\p{L}) (?=\p{L})/gu;
 const UNBROKEN = /[^ ]{47}\p{L}(?=\p{L})/gu;
 
 /** Starts with a space and a letter and ends with a letter, so that its end joins its start. */
@@ -31,8 +30,7 @@ function* ringOf(corpus: string): Generator<void, string> {
 /** Cuts at the first word break after every `length` characters. Token counts of chunks add up. */
 function* chunksOf(ring: string, length: number): Generator<string> {
   for (let start = 0; start < ring.length;) {
-    WORD_BREAK.lastIndex = start + length;
-    const end = WORD_BREAK.exec(ring)?.index ?? ring.length;
+    const end = nextWordBreak(ring, start + length);
     yield ring.slice(start, end);
     start = end;
   }

@@ -1,5 +1,6 @@
 // The inverse of the forms: turns as any of the APIs spells them, with nulls for absent fields.
 import { isMap } from "../../collections.ts";
+import { mapOf } from "../../json.ts";
 import { clip } from "../../text.ts";
 import { type ChatMessage, type Content, embeddedJson, type Fields } from "../request.ts";
 import { readMedia } from "./read_media.ts";
@@ -131,7 +132,7 @@ class TurnReader {
   }
 
   #addCall(message: ChatMessage, call: unknown): void {
-    const outer = isMap(call) ? call : {};
+    const outer = mapOf(call);
     const called = isMap(outer.function) ? outer.function : outer;
     const name = stringOf(called.name);
     if (name === undefined) throw new Unreadable("a tool call is not JSON with a name");

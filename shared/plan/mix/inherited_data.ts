@@ -41,7 +41,7 @@ function isDisplaced(key: string, top: Keys, own: Keys): boolean {
 }
 
 /** A workload's data with its defaults. A distribution is replaced whole, and a section by key. */
-export function inheritedData(top: Keys, own: Keys, types: DataTypes): Keys {
+function inheritedData(top: Keys, own: Keys, types: DataTypes): Keys {
   const topType = typeof top.type === "string" ? top.type : types.impliedBy(top);
   const type = typeOf(top, own, topType, types);
   const taken = Object.entries(top)

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { LIMITS, list, plainText, section } from "../values/fields.ts";
 import { innerOf } from "../values/marks.ts";
 
-export const MAX_WORKLOADS = 100;
+const MAX_WORKLOADS = 100;
 
 /** A section's keys without their defaults, so that it holds only what was written. */
 function writtenKeysOf<Value>(whole: z.ZodType<Value>): z.ZodType<Partial<Value>> {

@@ -1,5 +1,6 @@
 // What a `base_url` means: the URLs that follow from it, and how the key is sent there.
 import { isMap } from "../../collections.ts";
+import { mapOf } from "../../json.ts";
 import { REDACTED } from "../../text.ts";
 import { API_TRAITS, API_TYPES, type ApiType } from "./apis.ts";
 
@@ -95,10 +96,6 @@ export function keyHeaders(
   return isAzureKey ? [bearer, ["api-key", key]] : [bearer];
 }
 
-function mapAt(value: unknown, key: string): Record<string, unknown> {
-  return isMap(value) && isMap(value[key]) ? value[key] : {};
-}
-
 function impliedApi(address: string): ApiType | null {
   const named = apiNamedBy(address);
   return COMPLETION_APIS.includes(named) && !isUsedAsTyped(address) ? null : named;
@@ -115,11 +112,11 @@ function withPathAsBase(server: unknown): unknown {
 /** Gives a written plan that names no `api.type` the one that its URLs imply. */
 export function withApiOfUrls(written: unknown): unknown {
   if (!isMap(written) || !isMap(written.api ?? {})) return written;
-  const fleet = mapAt(written, "fleet");
-  const regions = Object.entries(mapAt(fleet, "regions"));
+  const fleet = mapOf(written.fleet);
+  const regions = Object.entries(mapOf(fleet.regions));
   const urls = [written.server, ...regions.map(([, region]) => region)]
     .flatMap((it) => isMap(it) && typeof it.base_url === "string" ? [it.base_url] : []);
-  const api = mapAt(written, "api");
+  const api = mapOf(written.api);
   const type = api.type ?? urls.map(impliedApi).find(Boolean);
   if (!type) return written;
   if (!COMPLETION_APIS.includes(type)) return { ...written, api: { ...api, type } };
