@@ -6,7 +6,7 @@ export class Weight {
   events = 0;
   bytes = 0;
   least = 0;
-  /** As `least` for an event of one word, and as `most` for one of several. */
+  /** Counts an event of one word at its `least`, and an event of several words at its `most`. */
   likely = 0;
   most = 0;
   /** The events that look like one token and no more. */

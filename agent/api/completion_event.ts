@@ -3,7 +3,10 @@ import { type JsonMap, parseJson, stringOf } from "../../shared/json.ts";
 import { BadReply } from "../http/failures.ts";
 import { errorIn } from "./error_body.ts";
 
-/** What an event holds. Those from `reasoning` on have text; any but `none` may stand for a token. */
+/**
+ * What an event holds. The order matters: `reasoning` and the kinds above it have text, and every
+ * kind above `none` may stand for a token.
+ */
 export const Kind = {
   /** No choice, as in the event that brings `usage`. */
   none: 0,
@@ -14,7 +17,7 @@ export const Kind = {
   /** Something in a shape that is not known. */
   unread: 4,
   reasoning: 5,
-  /** Tool calls too: anything that is not reasoning. */
+  /** `kind >= Kind.answer` means any output that is not reasoning, so it includes tool calls. */
   answer: 6,
   toolCall: 7,
 } as const;

@@ -42,7 +42,10 @@ export function formatFields({ api, server }: Plan, { dialect }: ServerInfo): Fi
   return APIS[api.type].formatFields(api.response_format, dialect);
 }
 
-/** `extra_body` replaces a field, but adds to one of which the format is only a part, as `text`. */
+/**
+ * `extra_body` replaces a field, unless the field holds the response format, as `text` does in
+ * Responses. Then the two are merged.
+ */
 function withExtras(fields: Fields, extras: Fields): Fields {
   const merged = Object.entries(extras).map(([name, extra]) => {
     const own = fields[name];
@@ -53,7 +56,10 @@ function withExtras(fields: Fields, extras: Fields): Fields {
 
 const GRAMMAR_FIELDS = ["response_format", "json_schema", "grammar", "tools"];
 
-/** Whether the plan holds every reply to a grammar, on a server that must then be let to end it. */
+/**
+ * Whether every reply must follow a grammar, on a server that crashes if that is combined with
+ * `ignore_eos`.
+ */
 export function grammarNeedsEos({ api, server }: Plan, { dialect }: ServerInfo): boolean {
   const asked: Fields = { response_format: api.response_format, ...server.extra_body };
   return PROFILES[dialect].grammarNeedsEos === true &&
@@ -99,7 +105,10 @@ export class BodyWriter {
   readonly #beforeLimit: Uint8Array;
   /** Everything before the prompt, by adapter. */
   readonly #openings = new Map<string | null, Uint8Array>();
-  /** The same without `ignore_eos`, for prompts with a grammar; null if the server bears both. */
+  /**
+   * The same without `ignore_eos`, for prompts with a grammar. Null if the server can combine the
+   * two.
+   */
   readonly #grammarOpenings: Map<string | null, Uint8Array> | null;
 
   constructor(plan: Plan, server: ServerInfo) {

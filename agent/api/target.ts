@@ -63,7 +63,7 @@ export interface Reply {
   readonly failure: Failure | null;
   readonly startedAt: number;
   readonly endedAt: number;
-  /** Where it was held after `[DONE]` for the end of its body: until when. */
+  /** If the reply was kept waiting after `[DONE]` for its body to end: when that wait ended. */
   readonly releasedAt?: number | undefined;
   readonly streamed: boolean;
   readonly arrivals: Arrivals;

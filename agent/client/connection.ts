@@ -6,7 +6,10 @@ import { type RequestWriter, SLAB_BYTES } from "./request_writer.ts";
 import { idleLimitMs, type Route } from "./route.ts";
 import { Upload } from "./upload.ts";
 
-/** A thousand handshakes take seconds, and what ends TLS waits longer than this for a first request. */
+/**
+ * How long a new TLS connection may wait for its first request. A thousand handshakes take seconds,
+ * and proxies that terminate TLS wait longer than this.
+ */
 const UNUSED_TLS_SECONDS = 15;
 
 /** What all connections of a transport share. */
@@ -85,7 +88,7 @@ export class Connection implements WireListener {
     const parser = this.#parser;
     // Bytes that answer no request, such as a 408 on an idle connection.
     if (receiver === null) return this.abort();
-    // Such bytes may also have lain unread when the request left.
+    // Such stray bytes may have arrived before the request was sent, and no time may precede that.
     const now = at < this.#sentAt ? this.#sentAt : at;
     if (!Number.isNaN(this.#sentAt)) this.owner.route.link.noteReply(now - this.#sentAt);
     this.#sentAt = NaN;

@@ -16,7 +16,10 @@ const IDLE_MS = idleLimitMs(null);
 /** HTTP/2 promises that the server did not act on a stream past a GOAWAY's last, or a refused one. */
 const NEVER_TAKEN = /^connection error received: |refused stream before processing/;
 const CLOSED = /connection closed|connection reset|broken pipe|socket hang up|ECONNRESET|EPIPE/i;
-/** A request gives up after this many more refusals than there are requests, while none is answered. */
+/**
+ * While no request is answered, one that is refused is sent again: once for each request that was
+ * ever in flight together, and this many times more.
+ */
 const SPARE_REFUSALS = 20;
 
 function unreadable(error: unknown): unknown {
@@ -35,7 +38,10 @@ function isPooled({ retried, call }: HttpExchange): boolean {
 /** Requests through `fetch`, for HTTP/2, proxies and hosts without sockets. */
 export class FetchTransport implements Transport {
   readonly #pooled: ServerClient;
-  /** For a user's own connection, and a second sending, which must not meet a second stale one. */
+  /**
+   * For a request that wants its own connection, and for a retry, which must not meet another stale
+   * connection.
+   */
   readonly #unpooled: ServerClient;
   /** `fetch` does not say whether it reused a connection. Until this time, it may have one. */
   #mayReuseUntil = -Infinity;

@@ -1,7 +1,10 @@
 import type { OpenRequests } from "../../shared/metrics/open_requests.ts";
 import type { HttpExchange } from "./exchange.ts";
 
-/** Among more than this, some reply ends every few seconds, which shows as much as a token would. */
+/**
+ * The survey stops here. With more requests in flight, some reply ends every few seconds, which
+ * shows that the server is alive just as a token would.
+ */
 const MOST_SURVEYED = 1000;
 /** Only the oldest streams count: a server that hangs may still send each new request a token. */
 const STREAMS_SURVEYED = 3;

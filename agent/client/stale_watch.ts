@@ -6,9 +6,10 @@ const TICK_MS = 10;
 const SLACK_MS = 50;
 
 /**
- * Tells a connection that was already closing from one that the server closed on a request: the
- * first shows within about a round trip. A busy agent may notice later, so what counts is whether
- * it has since been free to look, and saw the connection open.
+ * Decides whether a request whose connection closed may be sent again. If the server had already
+ * closed the idle connection, the close arrives within about a round trip, and the server never saw
+ * the request. A busy agent may notice the close late, so the test is whether the agent has had a
+ * chance to look since then and found the connection still open.
  */
 export class StaleWatch {
   /** The last three ticks, oldest first. What had arrived by the oldest has been handled. */

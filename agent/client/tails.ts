@@ -15,7 +15,10 @@ const WAIT_MS = 10;
 const DRAIN_MS = 1000;
 const SPARE_TAILS = 2;
 
-/** Keeps connections for their body's end where that comes, and closes them where it does not. */
+/**
+ * After `[DONE]`, waits for each body to end so that its connection can be reused. If this server's
+ * bodies never end, it closes the connections instead.
+ */
 export class Tails {
   /** Both oldest first, and may hold some that have ended. */
   readonly #waiting: Tail[] = [];

@@ -39,7 +39,10 @@ export class Trust {
     this.options = link.tls.verify ? null : this.#own;
   }
 
-  /** After a handshake with `used` has failed: whether the next has a better chance. */
+  /**
+   * Called when a handshake with `used` has failed. Switches to the plan's own authorities if they
+   * may help, and tells whether to dial again.
+   */
   widen(used: OwnTrust | null, error: Error, socket: Socket): boolean {
     // Deno 2.5 shakes hands at the first write, and says no more than this of a refusal.
     const mayBeRefusal = error.message === "write UNKNOWN" && socket.bytesRead === 0 &&

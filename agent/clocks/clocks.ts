@@ -3,7 +3,10 @@ import type { Timestamps } from "../../shared/protocol/timestamps.ts";
 import { readingClock, sendingClock } from "../kernel/clocks.ts";
 import { preciseClock } from "./precise_clock.ts";
 
-/** One to send by, and one whose lateness is that of the reads. */
+/**
+ * `pacingClock` times the sending. The timers of `lagClock` ring as late as a reply would be read,
+ * so they measure the event loop's lag.
+ */
 export function clocksFor(timestamps?: Timestamps): { pacingClock: Clock; lagClock: Clock } {
   return timestamps === "kernel"
     ? { pacingClock: sendingClock, lagClock: readingClock }

@@ -140,7 +140,9 @@ export class Endpoints {
     return chooseTimestamps(this.#all, this.#signal);
   }
 
-  /** After `reach`. Without a fallback, nothing stands between the load and its server. */
+  /**
+   * Call it after `reach`. Without a fallback, the target is returned with no failover around it.
+   */
   open(
     { server, failover }: Params<"ready">,
     options: TargetOptions,

@@ -34,7 +34,7 @@ export class FailoverTarget implements Target {
   readonly #targets: Record<Side, Target | null> = { home: null, fallback: null };
   #side: Side = "home";
   #failures = 0;
-  /** How a request that started before this ends is old news. */
+  /** Requests that started before this time no longer decide whether to switch servers. */
   #newsFrom = -Infinity;
   #trialAt = -Infinity;
   #isDiscovering = false;
@@ -142,7 +142,9 @@ export class FailoverTarget implements Target {
     this.#options.tell({ type: "failover", reason: null });
   }
 
-  /** No request can be written for an unknown server, so its trial is a preflight. */
+  /**
+   * No request can be written for a server that has never been identified, so it is probed first.
+   */
   #discover(side: Side, onFound: () => void): void {
     if (this.#isDiscovering) return;
     this.#isDiscovering = true;

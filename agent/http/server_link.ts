@@ -9,7 +9,7 @@ import type { Endpoint } from "./endpoint.ts";
 import { couldNotConnect } from "./failures.ts";
 import { fromEnvironment, proxyVariableFor } from "./proxy.ts";
 
-/** Longer than any round trip over land and sea. A reply that took longer was being worked on. */
+/** Longer than any network round trip. A slower reply was delayed by the server's work. */
 const LONGEST_ROUND_TRIP_MS = 500;
 
 /** Deno reads DENO_CERT by itself, but OpenSSL does not. */

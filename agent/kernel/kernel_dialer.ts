@@ -102,7 +102,8 @@ class KernelWire implements Wire, SocketOwner, SessionOwner {
     if (this.#isClosed) return;
     const hasConnected = !Number.isNaN(this.#connectedAt);
     const isAddressAtFault = !hasConnected && !failureOf(error).outOfSockets;
-    // Without IPv6, dialling ::1 fails as if the ports were used up, so another's answer counts.
+    // Without IPv6, dialling ::1 fails as if the ports were used up. The error of another address
+    // is then the one to report.
     if (isAddressAtFault) this.#refusal ??= error;
     if (!hasConnected && this.#untried.length > 0) return this.#connect(this.#untried);
     this.close();
@@ -126,7 +127,7 @@ class KernelWire implements Wire, SocketOwner, SessionOwner {
     this.#socket?.close();
     try {
       const socket = this.#socket = new TcpSocket(first!, this.dialer.link.port, this);
-      // The last address that there is gets as long as the request does.
+      // The last address has no time limit of its own, only the request's.
       if (rest.length === 0 && this.address === null) return;
       this.#failAfter(CONNECT_WITHIN_MS, () => socket.connectError(ETIMEDOUT));
     } catch (error) {

@@ -23,13 +23,17 @@ const READS_FIRST_MS = 2;
 const EVENTS_AT_ONCE = 128;
 /** Handing a wait to another thread costs more than sitting out one this short. */
 const LINGER_MS = 0.25;
-/** Stamps let many streams be read together, late. Tokens closer than the nap would share a time. */
+/**
+ * Kernel timestamps allow a short sleep, after which many streams are read together. It stays
+ * short, because tokens that arrive on one socket during it get the same time.
+ */
 const NAP = { msPerSocket: 0.001, shortestMs: 0.1, longestMs: 1 } as const;
 /** The waiting thread may be starved while this one runs, so this one looks too. */
 const LOOK_MS = 10;
 /**
- * Deno reads its own sockets when its loop sleeps, and otherwise once in dozens of turns. Where slices
- * overrun, as on huge prompts, that outlasts a lease. So after this much overrun, the loop is let sleep.
+ * Deno reads its own sockets, such as the broker's, when its loop sleeps, and otherwise only once
+ * in dozens of turns. If slices overrun, as they do on huge prompts, the lease could run out
+ * meanwhile. So after this much overrun, Deno's loop is given time to sleep.
  */
 const REST = { afterMs: 100, forMs: 2 } as const;
 /** Frees the waiting thread if it misses the loop's end. */

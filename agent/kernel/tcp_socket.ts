@@ -124,7 +124,7 @@ export class TcpSocket implements Watched {
     this.#poller.watchWrites(this, true);
   }
 
-  /** From now on, nothing that it reads is timed by when it is noticed. */
+  /** From now on the kernel times all that it reads, so the poller may nap again. */
   endHandshake(): void {
     if (this.#isShakingHands) this.#poller.handshakes--;
     this.#isShakingHands = false;

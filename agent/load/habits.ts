@@ -5,12 +5,13 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import type { Reply } from "../api/target.ts";
 import type { Request } from "./request.ts";
 
-/** Lets a call's position share one key of the draw with the stage. */
+/** The stage and the call's position are packed into one random key, with this as the base. */
 const MOST_STAGES = 2 ** 32;
 
 /**
- * Which of a stage's users hang up, and which arrive on a new connection. Each is a draw of its own
- * from the seed and the index, so it falls in step with no stripe, adapter or other habit.
+ * Decides which requests are abandoned, and which open a new connection. Each decision is a
+ * separate random function of the seed and the index, so it does not correlate with the agent, the
+ * adapter or the other decision.
  */
 export class Habits {
   readonly #random = new Random(0);

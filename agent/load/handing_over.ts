@@ -3,7 +3,10 @@ import { ENDLESS } from "../../shared/load/stripe.ts";
 import type { Cession, Handover } from "../../shared/protocol/messages.ts";
 import type { WorkHost } from "./stage_context.ts";
 
-/** An agent that gives up indices keeps those due this soon, while their takers get their orders. */
+/**
+ * An agent that gives requests away keeps those that are due this soon, since the other agents need
+ * time to get their orders.
+ */
 const HANDOVER_MS = 750;
 
 type Stage = Pick<WorkHost, "order" | "load" | "uplink" | "schedule" | "queue" | "slots">;
@@ -23,7 +26,10 @@ export class HandingOver {
     return stripes.length > 0;
   }
 
-  /** Gives a joiner part of the schedule now, and slots as they fall free. */
+  /**
+   * Gives an agent that has just joined its part of the schedule now, and its slots as they become
+   * free.
+   */
   cede({ id, part, slots: owed }: Cession, orders: number): void {
     const { order: { stage }, uplink, schedule, queue, slots } = this.stage;
     if (schedule !== null) {
@@ -38,7 +44,10 @@ export class HandingOver {
     own.repay((id, slots) => uplink.send({ type: "freed", stage, id, slots }));
   }
 
-  /** Says once for each order that a closed loop has an empty slot and nothing to start. */
+  /**
+   * Tells the coordinator, once for each order, that this closed loop has a free slot and no
+   * request left to start.
+   */
   offerSlots(orders: number): void {
     const { order: { stage }, load, uplink, slots } = this.stage;
     if (slots.free <= 0 || this.#idleOrders === orders) return;

@@ -6,8 +6,9 @@ import type { PreparedLoad, Uplink, Users } from "./stage_context.ts";
 import { StageRun } from "./stage_run.ts";
 
 /**
- * The stages that an agent holds, oldest first: some wait for their last replies, one sends, and some
- * have yet to begin. They share their users, so a slot that one stage frees is another's to fill.
+ * The stages that an agent holds, oldest first: some wait for their last replies, one is sending,
+ * and some have yet to begin. They share one count of requests in flight, so a slot that one stage
+ * frees can be filled by another.
  */
 export class LiveStages implements Users {
   inFlight = 0;
@@ -58,7 +59,10 @@ export class LiveStages implements Users {
     if (run) await prompts.caughtUp();
   }
 
-  /** The coordinator has closed the stage's books. Rests end with the last stage. */
+  /**
+   * The coordinator has finished with the stage. Once no stage is left, users who are resting are
+   * woken.
+   */
   forget(stage: number): void {
     this.get(stage)?.close();
     this.#pinned.delete(stage);

@@ -10,7 +10,10 @@ const GENERATION_CYCLE = 2 ** 20;
 type Conversation = Pick<Turn, "conversation" | "generation">;
 export type AdapterChooser = (index: number, turn: Conversation | null) => string | null;
 
-/** Spreads conversations evenly from 0 to 1, neighbours far apart, so that few still make the split. */
+/**
+ * Places conversations evenly from 0 to 1, with neighbours far apart, so that even a few
+ * conversations follow the plan's split.
+ */
 function conversationPlacer(count: number): (turn: Conversation) => number {
   let stride = Math.round(count * GOLDEN_RATIO);
   while (greatestDivisor(count, stride) > 1) stride++;
@@ -20,7 +23,8 @@ function conversationPlacer(count: number): (turn: Conversation) => number {
 
 /**
  * Gives each request, or each whole conversation, its LoRA adapter. Steps of the golden ratio keep
- * every stretch of the stage close to the plan's split, and never fall in step with an agent's stripe.
+ * every stretch of the stage close to the plan's split, even for an agent that sends only every nth
+ * request.
  */
 export function adapterChooser(plan: Plan, stage: number): AdapterChooser {
   const splits = plan.load.lora_traffic_split;

@@ -1,4 +1,4 @@
-/** An agent is overloaded once it is this late, and has lost more ground for this long. */
+/** An agent is overloaded if it is this late, and is later still after the same time again. */
 const LATE_MS = 100;
 /** No load that needs fewer sockets is ever held back. */
 const LOWEST_CEILING = 2048;
@@ -23,7 +23,7 @@ export class Overload {
       this.ceiling = this.#lateMs = Infinity;
       this.#lookAt = -Infinity;
     } else if (now >= this.#lookAt && !this.isOn) {
-      // After a mere pause it gains ground again.
+      // An agent that had only paused is catching up by now.
       if (lateMs > this.#lateMs) this.ceiling = Math.max(LOWEST_CEILING, 2 * inFlight);
       this.#lateMs = lateMs;
       this.#lookAt = now + LATE_MS;

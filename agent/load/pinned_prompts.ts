@@ -3,7 +3,10 @@ import type { Prompt } from "../prompts/prompt_source.ts";
 /** A `PinnedRow` that has been prepared. */
 export type Pinned = Prompt | "empty" | "generated";
 
-/** The prompts of a stage in which each index has its own row, from their arrival until their time. */
+/**
+ * Holds prompts from their arrival until they are sent, in a stage where each index has its own
+ * dataset row, as in a replayed trace.
+ */
 export class PinnedPrompts {
   readonly #held = new Map<number, { pinned: Pinned; since: number }>();
   /** No row below this will come any more. */
@@ -15,7 +18,7 @@ export class PinnedPrompts {
 
   add(rows: readonly { index: number; pinned: Pinned }[], floor: number, now: number): void {
     this.#floor = Math.max(this.#floor, floor);
-    // Those that were ceded to a joiner, or dropped in an outage.
+    // Drops the rows that went to another agent, or that fell due in an outage.
     for (const index of this.#held.keys()) {
       if (index >= Math.min(this.#reached, this.#floor)) break;
       this.#held.delete(index);

@@ -53,7 +53,10 @@ export class RequestWork implements Work {
     }));
   }
 
-  /** Counts an index that has no row. One whose row the coordinator has let go stays unsent. */
+  /**
+   * Skips and counts an index that has no row to send, or whose row the coordinator no longer
+   * holds.
+   */
   passesOver(index: number): boolean {
     const pinned = this.#pinned;
     if (pinned === null) return false;
@@ -100,7 +103,7 @@ export class RequestWork implements Work {
       users.rests.withoutReply(request.prompt, isClosedLoop ? this.#turnMs(reply.endedAt) : 0);
       return host.pump();
     }
-    // An open loop's schedule never changes, though a conversation in it may sit out some turns.
+    // An open loop keeps to its schedule after a failure, but a conversation in it still backs off.
     if (reply.outcome === "failed" && (isClosedLoop || request.prompt.turn !== null)) {
       request.backOffMs = backOffMs(this.#load.plan, reply);
     }
@@ -131,12 +134,18 @@ export class RequestWork implements Work {
     return typeof row === "string" ? this.#load.prompts.generate!(stage, index) : row;
   }
 
-  /** A slot without a socket sits out about one request's time, so that `unsent` is the load missed. */
+  /**
+   * A slot that found no socket stays empty for about as long as a request takes, so that `unsent`
+   * counts the load that was missed.
+   */
   #turnMs(now: number): number {
     return Math.max(SOCKETLESS_REST_MS, this.#latestLatencyMs ?? now - this.#host.order.startAt);
   }
 
-  /** A batch needs every row, so one that was cut or had no socket goes again: here, or at an heir. */
+  /**
+   * A batch needs every row, so a request that was cancelled or found no socket is sent again, by
+   * this agent or by the one that takes over its rows.
+   */
   #putBack(request: Request, { failure, endedAt }: Reply, isCut: boolean): boolean {
     const { state } = this.#host;
     const socketlessMs = this.#batch.noteEnd(!failure?.outOfSockets, endedAt);

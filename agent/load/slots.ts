@@ -8,7 +8,7 @@ interface Users {
 export class Slots {
   readonly #users: Users;
   readonly #isClosedLoop: boolean;
-  /** What the coordinator has asked for on behalf of joiners, oldest first. */
+  /** Slots that the coordinator has asked this agent to give to newly joined ones, oldest first. */
   readonly #debts: { readonly id: number; slots: number }[] = [];
   #total = 0;
 

@@ -15,7 +15,7 @@ import type { Waits } from "./waits.ts";
 
 /** Replies waiting to be read would be timed late if sending went on for longer than this. */
 export const BURST_MS = 1;
-/** How often to ask again for the right to send. */
+/** How often to check whether sending is allowed again. */
 export const RETRY_MS = 10;
 
 /** What a prepared agent sends load with. */

@@ -24,7 +24,10 @@ import { Waits } from "./waits.ts";
 
 /** An index due just before the end is still started if the timer, not a cap, made it late. */
 const LATE_TOLERANCE_MS = 1000;
-/** Keeps a late timer from opening the second after a stage. */
+/**
+ * An agent with nothing to send stops reporting this much early, so that a late timer cannot add a
+ * second after the stage's end.
+ */
 const LULL_MARGIN_MS = 100;
 const DRAIN_AFTER_STOP_MS = 1000;
 const DRAIN_AFTER_LEAVING_MS = 3500;
@@ -47,7 +50,10 @@ export class StageRun implements WorkHost {
   readonly #alarm: Alarm;
   readonly #overload = new Overload();
   readonly #endAt: number;
-  /** Zero once a slot has come free: replies that quick need their slots filled at once. */
+  /**
+   * The time between the first requests of a closed loop. It becomes 0 at the first reply, so that
+   * a freed slot is filled at once.
+   */
   #rampGapMs: number;
   #orders = 0;
   #drainedOrders = 0;
@@ -118,7 +124,8 @@ export class StageRun implements WorkHost {
   }
 
   share(part: number, most: number): void {
-    // They start elsewhere about now, so the grace for its own replies cannot have begun earlier.
+    // The requests that it gives away start about now, and the grace period runs from the stage's
+    // last start.
     if (this.#handingOver.share(part, most)) this.#lastStartAt = this.uplink.clock.now();
     this.pump();
   }
@@ -162,7 +169,8 @@ export class StageRun implements WorkHost {
 
   slotFreed(): void {
     this.#rampGapMs = 0;
-    // Requests that leave together wake the server once, and that is a fifth of their cost.
+    // Waits until the ready sockets have been read, and then sends together. Waking the server is a
+    // fifth of the cost of sending, and is then paid once.
     if (this.schedule === null && this.load.pacingClock?.ringsAfterReads) this.#alarm.ringBy(0);
     else this.pump();
     this.users.refill(this);
@@ -226,7 +234,10 @@ export class StageRun implements WorkHost {
     }
   }
 
-  /** Until the alarm, each reply that ends lets one request take its connection, and no more. */
+  /**
+   * Lets replies be read. Until the alarm rings, each reply that ends starts only one request,
+   * which reuses its connection.
+   */
   #yield(now: number): void {
     this.#isYielding = true;
     this.#alarm.ringBy(now);

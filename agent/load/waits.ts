@@ -4,13 +4,16 @@ import type { Sent } from "../measure/sample.ts";
 /** Records what a stage's requests waited for, so that the plan's caps are told from the agent's lag. */
 export class Waits {
   readonly #recorder: Recorder;
-  /** Since when each free slot of a closed loop has lacked the right to send. */
+  /** For each free slot of a closed loop: since when the agent has not been allowed to send. */
   readonly #heldSince: number[] = [];
   #isAtCap = false;
   /** What the last wait was for; null if it was for a dataset's rows, which the plan does not limit. */
   #cap: Cap | null = null;
   #freeAt = -Infinity;
-  /** The slots of a closed loop that wait only for the agent, and the sum of when they came free. */
+  /**
+   * The free slots of a closed loop that the agent has yet to fill, and the sum of the times at
+   * which they became free.
+   */
   readonly #freed = { count: 0, sum: 0 };
 
   constructor(recorder: Recorder) {
@@ -57,7 +60,7 @@ export class Waits {
     this.#freed.sum += at;
   }
 
-  /** Any that are left wait for something else. */
+  /** Slots that are still free by now are waiting for something other than the agent. */
   forgetFreedSlots(): void {
     this.#freed.count = this.#freed.sum = 0;
   }

@@ -1,4 +1,5 @@
-// Events that came at once form a burst, and only a burst's last token was made when it came.
+// Events that arrive together form a burst. Only the last token of a burst was generated at about
+// that time; the others were held back somewhere.
 import { AT_ONCE_MS } from "./stream_outline.ts";
 import type { TokenEvents } from "./token_events.ts";
 
@@ -7,7 +8,10 @@ export const LARGE_BURST = 8;
 /** A reply that was quicker than this, in all or for each event, had no time to be held back. */
 const SLOW = { ms: 50, msPerEvent: 1 } as const;
 const LONG_HOLD_MS = 100;
-/** A gateway may pass on what it held event by event: too quickly for a server that made it wait so. */
+/**
+ * A gateway may hold a reply and then pass it on event by event. This shows as events that come
+ * much faster than the wait for the first one would suggest.
+ */
 const REPLAY = { msPerEvent: 0.75, shareOfWait: 0.1 } as const;
 
 /** The bursts of one stream. One object serves all replies. */

@@ -21,7 +21,9 @@ function seconds(ms: number): number {
 export class ExemplarPicker {
   readonly #rankings = tabulate(EXEMPLAR_KINDS, (kind) => new Ranking<Exemplar>(kind));
   readonly #reported = new WeakSet<Exemplar>();
-  /** The least that ranks, kept here because every success is held against it. */
+  /**
+   * What a request must exceed to be kept. It is cached, because every success is compared with it.
+   */
   #slowMs = -Infinity;
   #slowTtftMs = -Infinity;
 

@@ -2,7 +2,10 @@ import { ReplicaNames } from "../../shared/metrics/groups.ts";
 import { Tally } from "../../shared/metrics/tally.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 
-/** Well above the fleet's limit, so that a replica that the report names is named by every agent. */
+/**
+ * Well above the report's limit, so that no agent files under "(other)" a replica that the report
+ * names.
+ */
 const MAX_REPLICAS = 500;
 
 /** What an agent has measured since its last delta, by adapter and replica. */

@@ -15,7 +15,10 @@ class Second implements Record<EarlyTime, Histogram> {
   readonly time_to_answer = new Histogram();
 }
 
-/** Files what an ended request tells under the earlier second in which it happened. */
+/**
+ * Files times such as TTFT under the second in which they happened, although they are known only
+ * when the request ends.
+ */
 export class Moments {
   readonly #seconds = new Map<number, Second>();
   /** Emptied ones keep their histograms' pages, so that steady recording allocates nothing. */

@@ -106,7 +106,7 @@ export class Recorder {
     this.#exemplars = new ExemplarPicker(this.#headers, this.#runStartAt);
   }
 
-  /** Starts the stage's deltas, or resumes them for work handed over after `rest`. */
+  /** Starts sending deltas. After `rest`, it starts again if the agent is given more work. */
   wake(): void {
     if (this.#run.awake.has(this)) return;
     this.#run.awake.add(this);
@@ -170,7 +170,8 @@ export class Recorder {
       this.#run.spans.credit(tally.progress, startAt, latest, latestInputTokens, outputTokens ?? 0);
       this.#moments.answered(this.#sampler.latest);
       this.#exemplars.succeeded(sent, reply, this.#sampler.latest);
-      // Only a session's first call comes on the schedule, and with a prompt that has not grown.
+      // Of a session, only the first call shows the queue's trend: later calls do not follow the
+      // schedule, and their prompts grow.
       if (this.#quarterMs > 0 && !sent.call) this.#followTrend(sent, reply);
     } else if (reply.failure !== null) {
       tally.addFailures(reply.failure.label, 1, [[reply.failure.message, 1]]);
@@ -228,7 +229,10 @@ export class Recorder {
     this.#tallies.of(adapter, null).counters[why] += requests;
   }
 
-  /** A closed loop's time ran out when a slot had been free, with no right to send, for this long. */
+  /**
+   * A closed loop ended with a slot that had been free for this long, because the agent was not
+   * allowed to send.
+   */
   heldBack(ms: number): void {
     recordMs(this.#plain.histograms.send_lag, ms);
   }

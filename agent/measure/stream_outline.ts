@@ -3,7 +3,7 @@ import { Kind } from "../api/completion_event.ts";
 
 /** Events closer together than this came at once: no server takes so little for a step. */
 export const AT_ONCE_MS = 0.25;
-/** A wait of up to so many times the pace may be that of a token. */
+/** A gap of up to this many times the usual one may still be the wait for a single token. */
 const SPREAD = 2;
 
 /** Where a stream's text lies among its events, and what their spacing says of those around it. */
@@ -33,7 +33,10 @@ export class StreamOutline {
     this.open = Math.max(start, opens ? 1 : 0);
   }
 
-  /** Without any text, the last event that is surely a token stands in for it, if one is. */
+  /**
+   * For a stream without any text: treats the last event that is surely a token as its text. False
+   * if there is no such event.
+   */
   anchor(tokens: number): boolean {
     const isFinish = tokens === 1 && this.close < this.#arrivals.count;
     if (tokens === 0 || (!isFinish && this.close - this.open < tokens / 2)) return false;
@@ -41,7 +44,10 @@ export class StreamOutline {
     return true;
   }
 
-  /** Whether a first event without text came before the wait for a token, and not after it. */
+  /**
+   * Whether a first event without text only opens the stream. It then comes before the wait for the
+   * first token, while a token would come after it.
+   */
   startsWithOpening(startedAt: number, tokens: number): boolean {
     const arrivals = this.#arrivals;
     if (this.open > 0 || this.firstText === 0) return false;
@@ -52,8 +58,9 @@ export class StreamOutline {
   }
 
   /**
-   * The earliest event, from `earliest` on, after which all are spaced like those with text. If the
-   * count makes it `likely` that they are tokens, only a plainly longer gap speaks against it.
+   * Finds the first event, from `earliest` on, after which the gaps match those between events with
+   * text. `likely` means that the billed count suggests that they are all tokens, and then only a
+   * clearly longer gap rules one out.
    */
   firstInStep(earliest: number, likely: boolean): number {
     const { firstText } = this;
@@ -69,7 +76,10 @@ export class StreamOutline {
     return first;
   }
 
-  /** Whether the wait for the finish is as long as from one to `most` of the tokens would take. */
+  /**
+   * Whether the gap before the finish event is as long as generating from one to `most` tokens
+   * would take.
+   */
   finishHolds(most: number, tokens: number, first: number): boolean {
     const { close } = this;
     if (most < 1 || close === this.#arrivals.count || close - 1 <= first) return false;
@@ -84,7 +94,10 @@ export class StreamOutline {
     return this.close < count && this.#finishIsPrompt() ? this.close : count;
   }
 
-  /** What is billed with a finish that follows an evenly spaced event at once took no time. */
+  /**
+   * Whether the finish comes at once after an event that was on time. Then nothing was generated
+   * for it, even if it bills tokens.
+   */
   #finishIsPrompt(): boolean {
     const last = this.close - 1;
     if (last <= this.firstText || this.#span(last, this.close) >= AT_ONCE_MS) return false;

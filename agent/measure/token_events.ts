@@ -172,15 +172,16 @@ export class TokenEvents {
     const spare = tokens - text.least;
     const inText = each === 1 && text.singles >= text.events / 2 ? text.likely : text.most;
     this.#perBlank = clamp(spare / Math.max(blanks, 1), 1, each);
-    // Blanks that were out of step may yet have been tokens, which full chunks would not betray.
+    // Events without text whose gaps did not fit may still have been tokens. With several tokens in
+    // each event, the count cannot show that.
     const doubted = each > 1 ? Math.min(outOfStep * each, spare) : 0;
     this.unplaced = Math.round(Math.max(0, tokens - inText - blanks * this.#perBlank, doubted));
   }
 
   /**
-   * Deals the tokens that the text need not hold to events without text, `each` to one: first amid
-   * the text, then after it, before it, and last to the finish. Returns how many blanks before the
-   * text were passed over for their spacing.
+   * Assigns the tokens that the text does not account for to events without text, `each` tokens to
+   * an event: first to those amid the text, then after it, then before it, and last to the finish.
+   * Returns how many events before the text were left out because their gaps did not fit.
    */
   #pickWithBlanks(open: number, oneEach: boolean, each: number): number {
     const { tokens } = this;

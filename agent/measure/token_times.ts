@@ -52,13 +52,18 @@ export class TokenTimes extends Timing {
     this.showsGaps = !this.interleaved && !this.buffered && !this.#cameAtOnce;
   }
 
-  /** A reply that was merely read at once has no TPOT, but cannot have had one above this. */
+  /**
+   * A reply whose events were all read at once has no TPOT, but its TPOT cannot have been above
+   * this.
+   */
   get paceAtMost(): number {
     if (!this.#cameAtOnce || this.buffered || this.interleaved) return NaN;
     return (this.endedAt - this.startedAt) / (this.events.tokens - 1);
   }
 
-  /** In a stream with a pace, the first token got a later one's time, as the agent had paused. */
+  /**
+   * The agent had paused, so the first token was read together with later ones and got their time.
+   */
   get firstWasReadLate(): boolean {
     if (this.#bursts.headEnd === 0 || this.noTpot !== null) return false;
     return this.pauses.msWithin(this.firstTokenAt - 1, this.firstTokenAt) > 0;

@@ -9,7 +9,10 @@ const ADDED_PROMPT_TOKENS = 16_384;
 const SHORTEST_CUT = { tokens: 8, share: 1 / 16 } as const;
 /** Parsers send an event or two of their own, and some servers bill an end-of-text token. */
 const SLACK_TOKENS = 2;
-/** Text with more bytes for each token is looked at; no vocabulary has a longer token than the second. */
+/**
+ * More bytes for each token than `usual` is checked further. No vocabulary has a token longer than
+ * `most`.
+ */
 const BYTES_PER_TOKEN = { usual: 12, most: 256 } as const;
 /** Another tokenizer may need this many times the tokens for the same text. */
 const TOKENIZER_SPREAD = 1.5;

@@ -151,7 +151,10 @@ class MediaTrial {
     return this.assets.filter(({ source, isSample }) => source === key && !isSample);
   }
 
-  /** As many of each source's dearest as a request may hold. */
+  /**
+   * The most expensive request possible: each source's costliest item, as many times as a request
+   * may hold it.
+   */
   #fullest(prices: Prices): Asset[] {
     const rank = ({ facts }: Asset): number => prices.of(facts).tokens + facts.bytes! / 1e9;
     return mediaSources(this.context.plan).flatMap(({ key, most }) => {

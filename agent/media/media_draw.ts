@@ -9,7 +9,10 @@ import { Original } from "./original.ts";
 
 /** Stands for the stage in the keys of what is the same in every stage. */
 const ANY_STAGE = { prefix: -1, reused: -2 } as const;
-/** Each stage starts this far round the files from the one before, which keeps all starts apart. */
+/**
+ * Each stage starts this share of the list of files after the one before, so that stages start at
+ * different files.
+ */
 const GOLDEN_SECTION = 0.618;
 const FRACTION = { real: true };
 

@@ -49,7 +49,8 @@ export class MediaPrompts implements Workload {
     const drawn = this.#draw.itemsOf(stage, index, this.#texts.groupOf?.(index) ?? 0);
     const prices = drawn.map(({ original }) => this.#prices.of(original.asset.facts));
     const { parting } = this.#prices;
-    // How often the text is parted shows only once it is there, so room is left for the most.
+    // How often the media split the text is known only once the text exists, so room is left for
+    // one split by each item.
     const reserved = sumOf(prices, ({ tokens }) => tokens + parting);
     const text = this.#texts.take(stage, index, reserved);
     const messages = messagesOf(contentOf(text));

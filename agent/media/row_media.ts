@@ -29,7 +29,10 @@ function mapMedia(content: Content, change: (item: Media) => Media): Content {
   return content.map((it) => it.media ? { ...it, media: it.media.map(change) } : it);
 }
 
-/** A server's counting route may see one placeholder in an item, and would cache it. So it gets none. */
+/**
+ * Adds the measured cost of media to a meter, which counts only the text. A server's counting route
+ * may count an item as one placeholder token, and would also cache it.
+ */
 export function withPrices(meter: Meter, prices: Prices): Meter {
   return {
     ...meter,
@@ -43,7 +46,10 @@ export function withPrices(meter: Meter, prices: Prices): Meter {
   };
 }
 
-/** Whether `withPrices` counts it to the token. A text may be cut into other tokens where it is parted. */
+/**
+ * Whether `withPrices` counts it exactly. It cannot if media split a text, since the halves may
+ * tokenize differently.
+ */
 export function isPricedExactly(content: Content, prices: Prices): boolean {
   return !hasMedia(content) ||
     (sumOf(content, partingsIn) === 0 &&

@@ -42,7 +42,10 @@ export class Membership implements Uplink {
   readonly #link: Link;
   readonly #lanes = new Map<string | undefined, Lane>();
   readonly #ticker: Alarm;
-  /** Keeps the membership, though not the right to send, alive while no heartbeat can be confirmed. */
+  /**
+   * Until this time the agent stays in the run without confirmed heartbeats, although it may not
+   * send.
+   */
   #excusedUntil: number;
   #away: { since: number; confirm(): void } | null = null;
   #state: "member" | "leaving" | "left" | "ended" = "member";
@@ -99,7 +102,8 @@ export class Membership implements Uplink {
   receive(frame: FrameOf<"link">, body: Uint8Array): void {
     this.#link.receive(frame, body);
     if (this.#away && this.#link.confirmedAt > this.#away.since) this.#away.confirm();
-    // Only an answer to a frame that told of the lapse shows that no other agent has this one's load.
+    // The lease is renewed only once the coordinator has answered a frame that reported the lapse.
+    // Until then, it may have given this agent's load to another.
     if (this.#lapsedAt === null || this.#link.confirmedAt <= this.#lapsedAt) return;
     if (this.clock.now() >= this.#leaseEndsAt()) return;
     this.#lapsedAt = null;

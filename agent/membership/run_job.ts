@@ -248,7 +248,10 @@ export class RunJob implements Job {
     return { transport: target.transport, ...choice, warnings: await target.findAddresses() };
   }
 
-  /** One way for all workloads: the kernel's loop would keep the others' replies waiting to be timed. */
+  /**
+   * All workloads of an agent use the same kind of timestamps, because the kernel poller's loop
+   * would delay the replies that are timed without it.
+   */
   async #chooseTimestamps(): Promise<TimestampChoice> {
     const jobs = this.#lane.jobs.filter((job) => job instanceof RunJob);
     const choices = await Promise.all(
@@ -262,7 +265,8 @@ export class RunJob implements Job {
     const { plan, target, timestamps } = this.#prepared;
     const { signal } = this.#ended;
     await target.connectAhead(connections, signal);
-    // With no request open, a full collection discards their optimised code, so it comes first.
+    // A full collection while no request is open discards the optimised code for requests, so it
+    // comes before the rehearsal.
     collectGarbage("major");
     if (target.transport === "socket") {
       await rehearse(

@@ -13,12 +13,12 @@ function isLimited({ status, retryAfterMs }: Answer): boolean {
 }
 
 /**
- * Slows one agent's calls to the pace that a rate limit allows. Agents need no word with each other:
- * each backs off when it is refused.
+ * Slows one agent's calls to the pace that a rate limit allows. Agents do not coordinate this: each
+ * backs off when it is refused.
  */
 export class CallPacer {
   readonly #signal: AbortSignal;
-  /** Refusals that one call sits out. */
+  /** How many refusals one call waits through before it gives up. */
   readonly #patience: number;
   #gapMs = 0;
   #nextAt = 0;

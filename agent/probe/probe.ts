@@ -84,7 +84,7 @@ export async function assertReachable(
   if (serving && isKeyRejected(listing.answer)) throw keyError(endpoint, listing);
 }
 
-/** Asks for each route at most once, unless it is rationed. */
+/** Asks for each route only once, unless a rate limit refuses the call. */
 function askerFor(endpoint: Endpoint, limits: CallLimits): Ask {
   const answers = new Map<string, Promise<Answer>>();
   async function ask(path: string, body: unknown): Promise<Answer> {

@@ -26,7 +26,10 @@ import {
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const SLOW_MS = 5000;
-/** Refusals by a rate limit that a call sits out: many only on a route that is known to work. */
+/**
+ * How many refusals by a rate limit a call waits through. That is many only if the route is known
+ * to work.
+ */
 const PATIENCE = { proven: 60, unproven: 5 };
 
 /** The keys of `extra_body` that change what a chat template renders. */

@@ -66,7 +66,10 @@ export interface Parted {
   readonly rest: Part;
 }
 
-/** Without `opens`, no place is kept: before media or a call, it would be an empty text. */
+/**
+ * Without `opens` the JSON is not split, since before media or a tool call the place for an opening
+ * would be sent as an empty text.
+ */
 export function partedAtOpening(
   form: Form,
   content: Content,

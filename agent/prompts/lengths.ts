@@ -14,8 +14,9 @@ export interface Lengths {
 }
 
 /**
- * Where both do not fit, the output gives way down to half the context, and then the prompt. The
- * output gives way further rather than leave the prompt fewer than `least` tokens.
+ * Fits a prompt and its output into the context. If they are too long, the output is shortened
+ * first, down to half the context, and then the prompt. If that leaves the prompt fewer than
+ * `least` tokens, the output is shortened further.
  */
 export function fitLengths(server: ServerInfo, input: number, output: number, least = 0): Lengths {
   if (input <= promptRoom(server, output)) return { input, output };

@@ -46,7 +46,10 @@ function mix(value: number): number {
   return Math.imul(bits ^ (bits >>> 15), 0x846ca68b);
 }
 
-/** Words as ready-made stores. ASCII never spells a NaN, so a float carries the bytes unchanged. */
+/**
+ * Holds each word as one 64-bit float, so that writing it takes one store. ASCII bytes never form a
+ * NaN, so they pass through unchanged.
+ */
 class WordTable {
   readonly size: number;
   readonly slots: Float64Array;
@@ -125,7 +128,7 @@ export class WordPool {
       rest = higher;
       table = this.#spaced;
     }
-    // A step of its own keeps one run from being a shifted copy of another.
+    // Each run has its own step size, so that no run is a shifted copy of another.
     return this.#fill(state, mix(salt ^ mix(id | 0)) | 1, count - digits, end);
   }
 

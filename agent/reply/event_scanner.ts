@@ -4,7 +4,10 @@ import { type EventShape, Scan, shapeOf } from "./event_shape.ts";
 /** A Responses stream with reasoning, text and a tool call has about 20. */
 const MAX_SHAPES = 32;
 const MAX_LEARNED_LENGTH = 256 * 1024;
-/** Learning costs several parses, so a server whose events never repeat is studied only rarely. */
+/**
+ * Learning a shape costs several parses. So after the first few, only one in many unknown events is
+ * learned, in case a server's events never repeat.
+ */
 const FREE_LESSONS = 64;
 const PARSES_PER_LESSON = 257;
 

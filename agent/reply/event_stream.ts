@@ -42,7 +42,8 @@ function skipName(bytes: Uint8Array, view: DataView, start: number, end: number)
   if (at + 2 > end || view.getUint16(start + 4) !== T_COLON) return -1;
   if (bytes[bytes[at] === SPACE ? at + 1 : at] === LETTER_E) return -1;
   for (; at + 4 <= end; at += 4) {
-    // A line feed becomes zero, which borrows a top bit.
+    // Tests four bytes at once: the XOR turns a line feed into zero, and subtracting 1 from that
+    // sets its top bit.
     const word = view.getInt32(at, true) ^ 0x0a0a0a0a;
     const found = word - 0x01010101 & ~word & 0x80808080;
     if (found !== 0) return at + (32 - Math.clz32(found & -found) >> 3);

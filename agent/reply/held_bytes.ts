@@ -1,6 +1,9 @@
 import { BadReply } from "../http/failures.ts";
 
-/** Each reply may hold this much unasked, so that an ordinary one never pays for the others. */
+/**
+ * This much of each reply does not count towards the limit, so that an ordinary reply never fails
+ * because of others.
+ */
 const FREE_BYTES = 16 * 1024;
 const MAX_HELD_BYTES = 128 * 1024 * 1024;
 

@@ -22,7 +22,10 @@ function skipEscape(bytes: Uint8Array, at: number, end: number): number {
   return at + 6;
 }
 
-/** Whether four bytes hold no quote, backslash or control character: each would borrow a top bit. */
+/**
+ * Whether four bytes hold no quote, backslash or control character. For each of those, one of the
+ * subtractions underflows and sets the byte's top bit.
+ */
 export function isPlainText(word: number): boolean {
   const quotes = (word ^ 0x22222222) - 0x01010101;
   const backslashes = (word ^ 0x5c5c5c5c) - 0x01010101;

@@ -24,7 +24,10 @@ const USED_BETWEEN_LOOKS = 1 / 16;
 export class HeldSessions {
   /** Null while it is on the way. */
   readonly #held = new Map<number, Playable | null>();
-  /** When to look at the queue again, unless it is changed from outside. */
+  /**
+   * How many more sessions may start before the queue is looked at again. A change of the queue
+   * brings that forward.
+   */
   #startsToLook = 0;
   #revision = -1;
   #ends = { since: -Infinity, count: 0, before: 0 };

@@ -17,7 +17,7 @@ import { Playing } from "./playing.ts";
 interface Waiting extends DueCall {
   readonly playing: Playing;
   readonly dueAt: number;
-  /** Since when only the agent has kept it waiting. */
+  /** From this time on, any further delay is the agent's own lag. */
   readonly freeAt: number;
 }
 
@@ -173,7 +173,7 @@ export class SessionWork implements Work {
     return { id: String(index), isReused: false, calls: ONE_CALL, prompts };
   }
 
-  /** A slot that has since gone to another agent or stage leaves its time behind. */
+  /** First drops the times of slots that have since gone to another agent or stage. */
   #slotFreedAt(now: number): number {
     this.#freedAt.splice(0, this.#freedAt.length - this.#host.slots.free);
     return this.#freedAt.shift() ?? now;

@@ -10,7 +10,10 @@ export const PROBE_TEXT = "Benchmarking isn't hard: 1234567 requests, 89.5% done
 /** A word that is one token everywhere. Text is counted after it, as if in mid-sentence. */
 export const ANCHOR = "the";
 
-/** A multiple of 3 and of 128, so that runs of digits or of one character keep their phase. */
+/**
+ * A multiple of 3 and of 128, so that a window's edge falls between tokens in a run of digits or of
+ * one repeated character.
+ */
 const WINDOW = 1536;
 const WINDOW_CONTEXT = WINDOW / 8;
 const CACHE_CHARACTERS = 4_000_000;
@@ -57,7 +60,10 @@ export class PieceCounter {
   #unaudited = AUDIT_CHARACTERS;
   #additive = true;
 
-  /** With `keepsEnd`, windows are laid from the end, so that cuts of the start find them cached. */
+  /**
+   * With `keepsEnd`, windows are aligned to the end of a text, so that they are still cached after
+   * its start has been cut off.
+   */
   constructor(tokenizer: Tokenizer, keepsEnd = false) {
     this.#tokenizer = tokenizer;
     this.#keepsEnd = keepsEnd;

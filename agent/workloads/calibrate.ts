@@ -118,8 +118,9 @@ class Calibrator {
     const counted = canAskServer(context) &&
       await this.#attempt("tokenize_failed", "Counting with the server", () => this.#askServer());
     if (!counted || !countsWholePrompts(context)) return await probe(() => this.#probe());
-    // An API with a counting route of its own is a translation, which `/tokenize` may not follow.
-    // Nor does it know what goes around a rerank's query and document.
+    // An API with its own counting route is translated to chat by the server, and `/tokenize` may
+    // not count it the same way. Nor does `/tokenize` know what goes around a rerank's query and
+    // document.
     const isPlain = promptShapingFields(context.plan).length === 0 &&
       !APIS[context.plan.api.type].countRoute && generates(context.plan.api);
     return isPlain || await probe(() => this.#confirm());
@@ -178,7 +179,10 @@ class Calibrator {
     });
   }
 
-  /** Has a completion show what the request's own fields add, which `/tokenize` may not know. */
+  /**
+   * Sends a completion to see how many tokens the request's other fields add, which `/tokenize` may
+   * not know.
+   */
   async #confirm(): Promise<boolean> {
     const seen = this.#data.framing;
     const prompts = this.#probePrompts();

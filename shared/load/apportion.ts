@@ -1,8 +1,9 @@
 import { sum } from "../collections.ts";
 
 /**
- * Splits a whole number in proportion to the weights, by largest remainder. `leads` is how far each
- * is ahead of its due from earlier splits, so that rounding does not favour the same one every time.
+ * Splits a whole number in proportion to the weights, by largest remainder. `leads` is how much
+ * more than its exact share each has got in earlier splits, so that rounding does not favour the
+ * same one every time.
  */
 export function apportion(
   total: number,

@@ -66,7 +66,10 @@ export function unravel({ first, step, end }: Stripe, pieces: number): Stripe[] 
   )).filter(isOccupied);
 }
 
-/** The finest that one stripe is cut, so that stripes stay few however often agents are replaced. */
+/**
+ * The most pieces that one stripe is cut into, so that stripes stay few however often agents are
+ * replaced.
+ */
 const MOST_PIECES = 24;
 /** How far from its part the carved share may be. */
 const CARVING_TOLERANCE = 0.1;

@@ -24,7 +24,10 @@ const AXES = ["turn", "input"] as const;
 
 /** The turn's bin of a request outside any session. */
 const NO_TURN = -1;
-/** In the place of the only input bin: there is no success yet, or the bins hold their own counts. */
+/**
+ * Special values of `#onlyInput`: there is no success yet, or the successes lie in several bins,
+ * which then hold their own counts.
+ */
 const EMPTY = -1;
 const SPLIT = -2;
 const TIMES = ["ttft", "tpot"] as const;
@@ -96,8 +99,9 @@ function asOneBin({ counters, histograms: { ttft, tpot, input_tokens } }: Sparse
 }
 
 /**
- * While all successes share their bins, as in most runs, nothing is recorded, sent or kept twice:
- * the tally stands for the bin. So every change must come here before it reaches the tally.
+ * In most runs all successes fall into the same bins. Then the tally itself serves as that bin, and
+ * nothing is recorded, sent or kept twice. For that to work, every change must come here before it
+ * reaches the tally.
  */
 export class Bins {
   readonly #whole: Whole;

@@ -68,7 +68,10 @@ export class CacheHabits {
     else habit.zeros++;
   }
 
-  /** The same silent replies, with all that their servers said in `whole`, which includes them. */
+  /**
+   * A copy that keeps its own count of replies without `cached_tokens`, but takes what is known of
+   * each server from `whole`, a larger set that includes them.
+   */
   within(whole: CacheHabits = this): CacheHabits {
     const informed = new CacheHabits();
     for (const [server, own] of this.#byServer) {

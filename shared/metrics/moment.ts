@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { sparseHistogramSchema } from "./histogram.ts";
 
-/** The times that stand at their reply's first token, and not at its end. */
+/** The times that the timeline files under the reply's first token, and not under its end. */
 export const EARLY_TIMES = ["ttft", "ttft_from_due", "time_to_answer"] as const;
 export type EarlyTime = typeof EARLY_TIMES[number];
 

@@ -14,8 +14,9 @@ const MOST_PIECES = 16;
 const SLOWED = 1.5;
 
 /**
- * Tells when each success was being served, as against waiting in the server's queue. What a reply
- * took beyond the quickest of its kind is taken for a wait. One object serves an agent's whole run.
+ * Estimates when each success was being served, and not waiting in the server's queue. Whatever a
+ * reply took beyond the quickest comparable one counts as waiting. One object serves an agent's
+ * whole run.
  */
 export class ServiceSpans {
   #quickestFirstMs = Infinity;

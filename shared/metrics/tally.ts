@@ -140,7 +140,11 @@ const failureGroupSchema = z.object({
 const spanSchema = z.object({ first: z.number(), last: z.number() });
 export type Span = z.infer<typeof spanSchema>;
 
-/** Of all starts; from the first start to the last end; the same over successes; and of sessions' starts. */
+/**
+ * `starts` runs from the first request's start to the last one's, and `sessions` is the same for
+ * sessions. `requests` runs from the first start to the last end, and `successes` is the same for
+ * those that succeeded.
+ */
 const SPANS = ["starts", "requests", "successes", "sessions"] as const;
 
 export const sparseTallySchema = z.object({

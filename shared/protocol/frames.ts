@@ -21,8 +21,8 @@ const agentInfoSchema = z.object({
 export type AgentInfo = z.infer<typeof agentInfoSchema> & { id: string };
 
 /**
- * Why a live run holds an agent that has no place in it yet: in case a member goes, or because one
- * has. Without either, the agent is that run's alone.
+ * Why a run holds an agent that it does not use yet: as a `spare` in case a member is lost, or for
+ * a `vacancy` because one has been. An agent without a hold belongs to its run alone.
  */
 const holdSchema = z.enum(["spare", "vacancy"]);
 export type Hold = z.infer<typeof holdSchema>;

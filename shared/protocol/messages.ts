@@ -47,7 +47,9 @@ const stageOrderSchema = z.object({
 });
 export type StageOrder = z.infer<typeof stageOrderSchema>;
 
-/** Asks for a joiner's share: this part of the schedule that lies ahead, and these slots. */
+/**
+ * Asks an agent to give a newly joined one this part of its remaining schedule, and these slots.
+ */
 const cessionSchema = z.object({ id: count, part: z.number().positive().max(1), slots: count });
 export type Cession = z.infer<typeof cessionSchema>;
 

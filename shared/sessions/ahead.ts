@@ -11,7 +11,10 @@ export interface Demand {
 /** Time for a session to be read, sent and prepared. */
 const LEAD_MS = 2000;
 const FEWEST = 8;
-/** Sessions that begin together may end together, and so many such slots are refilled at once. */
+/**
+ * Sessions that begin together may end together. Up to this many are kept ready to replace them at
+ * once.
+ */
 const LARGEST_WAVE = 256;
 /** Keeps a request for sessions small, also from an agent that is far behind its schedule. */
 export const MOST_WANTED = 100_000;

@@ -15,8 +15,9 @@ import type { WorkloadContext } from "../../prompts/workload.ts";
 import { BlockText, type Spelling } from "./block_text.ts";
 
 /**
- * The tokens of the template that come before the text, at the least. Blocks are placed as if there
- * were no more, so that prompts part at a block's end or just after it, and never before.
+ * The fewest tokens that the template may put before the text. Blocks are placed as if it put no
+ * more, so that two prompts start to differ at the end of a block or just after it, and never
+ * before.
  */
 function leadingTokens({ envelope, framing, plan }: WorkloadContext): number {
   if (envelope.chat) return Math.max(0, framing.single - framing.exchange);
@@ -91,8 +92,9 @@ class BlockSession implements OpenSession {
   }
 
   /**
-   * A chat template ends a prompt with the opening of a reply. Where that falls inside a whole
-   * block, the calls that share the block have a reply of one word there, as a real next turn has.
+   * A chat template ends a prompt with the opening of a reply. If that falls inside a whole block,
+   * the later calls that share the block get a one-word reply at that place, so that they begin
+   * with this prompt as a real next turn would.
    */
   #noteEnding(call: number): void {
     const input = this.#input(call);

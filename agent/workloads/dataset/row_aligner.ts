@@ -32,10 +32,16 @@ export interface RowMeters {
 export interface Draft {
   readonly row: Row;
   fit: RowFit;
-  /** Wrong by a token, it could overflow or be refused wrongly. */
+  /**
+   * It is so near the context limit that a small miscount could make it overflow, or be refused
+   * wrongly.
+   */
   readonly risky: boolean;
   readonly approximated: boolean;
-  /** Each server spells tools to its template in its own way, so only its count will do. */
+  /**
+   * Each server passes tools to its template in its own way, so only the server's count can be
+   * trusted.
+   */
   readonly hasTools: boolean;
   check: "none" | "verified" | "failed";
 }

@@ -28,7 +28,7 @@ export interface FittedRow {
   readonly tokenIds?: number[] | undefined;
   readonly inputTokens: number;
   readonly outputTokens: number;
-  /** The output length before the context limit had its say. */
+  /** The output length before it was fitted to the context limit. */
   readonly wantedOutput: number;
   readonly truncated: boolean;
   /** The plan's fixed input length could not be reached. */

@@ -25,7 +25,7 @@ export interface HeldRow {
   readonly wantedOutput: number;
   readonly exact: boolean;
   readonly truncated: boolean;
-  /** The server has had its say, so aligning again would add nothing. */
+  /** The server has been asked for its count, so aligning the row again would add nothing. */
   readonly settled: boolean;
   /** The rows that it sends together, in an API that takes a list. */
   readonly inputs?: readonly HeldRow[];
@@ -69,7 +69,7 @@ export class RowStore<Held extends Sized = HeldRow> {
     return this.#reuses > 0 ? null : this.unused;
   }
 
-  /** Said early enough that rows already on their way still find room. */
+  /** Becomes true a little early, so that rows which are already on their way still fit. */
   get full(): boolean {
     return this.#bytes - this.#usedBytes >= this.#capacity * 7 / 8;
   }

@@ -21,7 +21,7 @@ function later(one: Extent, other: Extent): Extent {
   return (one[0] - other[0] || one[1] - other[1]) >= 0 ? one : other;
 }
 
-/** Spells out the prompts that a session holds as additions to each other. */
+/** Rebuilds the whole prompts of a session, which stores each as an addition to an earlier one. */
 export class CallTexts {
   readonly common: MessagesCommon;
 

@@ -53,7 +53,7 @@ export class TextCounts {
     return this.meters.quick.text(text);
   }
 
-  /** What a message adds to a prompt, give or take the template's whims. */
+  /** About how many tokens a message adds to a prompt. A template may differ a little. */
   async message(message: ChatMessage): Promise<number> {
     const { role, content, tool_calls, media = [] } = message;
     const calls = tool_calls ? await this.text(toolText([message], undefined)) : 0;

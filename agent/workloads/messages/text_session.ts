@@ -30,7 +30,10 @@ import type { Count } from "./text_counts.ts";
 
 /** Another model may need many more tokens for the same call, and a cut one is of no use. */
 const FORCED_CALL = { leastTokens: 4096, factor: 4 } as const;
-/** Of what was added up from parts and never counted whole, this much more may turn up. */
+/**
+ * A count that was added up from messages, and not taken of the whole prompt, may be too low by
+ * this share.
+ */
 const SUM_MARGIN = 0.03;
 
 /** What was counted of one call before its session began. */
@@ -40,7 +43,7 @@ export interface CallCounts {
   /** Of the whole prompt, if it holds no live reply. */
   readonly whole: Count | null;
   readonly outputTokens: number;
-  /** Of the part that was sent before of the first message that differs. */
+  /** In the first message that differs from earlier prompts, the tokens before the difference. */
   readonly seenPart: number;
 }
 
@@ -186,7 +189,8 @@ export class TextSession implements OpenSession {
       part;
     const base = this.#base(call);
     if (base && whole >= base.messages) return Math.max(0, base.counted + sum - base.sum);
-    // The template's close is in the preface, and is sent again only by the same prompt.
+    // The preface includes the template's closing tokens, which are cached only if the whole prompt
+    // was sent before.
     const close = whole === all.length ? 0 : Math.min(this.counts.perMessage, framing.single);
     return Math.max(0, Math.round(sum * scale) - close);
   }

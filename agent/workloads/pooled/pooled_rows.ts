@@ -13,7 +13,10 @@ import type { InputTerms } from "./input_terms.ts";
 
 const NOTHING = literal("");
 
-/** The inputs of one request. Its own text is only the query, and the rest is that of the first. */
+/**
+ * The inputs of one request. `head` holds only the query, and the other fields of `HeldRow` are
+ * those of the first input.
+ */
 interface HeldList extends HeldRow {
   readonly inputs: readonly HeldRow[];
   /** How many of them, at the end, other requests have too. */
@@ -49,7 +52,9 @@ export class PooledRows extends DatasetPrompts {
   readonly #terms: InputTerms;
   readonly #writer: ListWriter;
   readonly #countQuery: CountText;
-  /** What filters have left of packed rows, until it fills a request. */
+  /**
+   * Inputs of packed rows that passed the filters, and wait until there are enough for a request.
+   */
   readonly #waiting: HeldRow[] = [];
   /** The first inputs, to fill the file's last request with. */
   readonly #fillers: HeldRow[] = [];

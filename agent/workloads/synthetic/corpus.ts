@@ -56,7 +56,8 @@ export async function measureCorpus(
     agrees &&= await meters.local?.(ANCHOR + chunk) === await meters.server(ANCHOR + chunk);
   }
   if (agrees) return null;
-  // A chunk is about a sixteenth of a prompt, which bounds the pool words that fill it up.
+  // A chunk is about a sixteenth of a prompt. That limits how many generated words are needed to
+  // reach the exact length.
   const chunkLength = Math.min(Math.max(Math.round(typicalTokens / 4), 16), 2000);
   const chunks = chunksOf(ring, chunkLength).take(MOST_SERVER_CHUNKS);
   return { chunkLength, tokens: await countChunks(chunks, meters.server) };

@@ -11,7 +11,10 @@ import { type Layout, layOut, type Passage, type Question } from "./turn_layout.
 
 type Settings = NonNullable<Plan["data"]["shared_prefix"]>;
 
-/** Groups of users, each group with its own system prompt. As a script, each user talks on. */
+/**
+ * Groups of users, each group with its own system prompt. As a `Script`, it gives each user an
+ * endless conversation.
+ */
 export class SharedPrefix implements Workload, Script {
   readonly #workloadContext: WorkloadContext;
   readonly #settings: Settings;
@@ -85,7 +88,10 @@ export class SharedPrefix implements Workload, Script {
     };
   }
 
-  /** Each round visits every group from a new start, lest a round-robin balancer get free affinity. */
+  /**
+   * Each round visits every group from a new start. Otherwise a round-robin balancer could send
+   * each group to one replica by accident.
+   */
   #systemPrompt(user: number): Passage {
     const { num_groups: groups, system_prompt_len } = this.#settings;
     const round = Math.floor(user / groups);

@@ -55,8 +55,8 @@ function inheritedData(top: Keys, own: Keys, types: DataTypes): Keys {
 }
 
 /**
- * Moves the top-level `data` into the workloads. Its defaults depend on its type, so left in place
- * and filled in, it would hand more down when the saved plan is read again.
+ * Moves the top-level `data` into the workloads. If it stayed, its defaults would be filled in, and
+ * the workloads would inherit those too when the saved plan is read again.
  */
 export function withDataInWorkloads(written: unknown, types: DataTypes): unknown {
   if (!isMap(written) || !Array.isArray(written.workloads)) return written;
