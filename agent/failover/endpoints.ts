@@ -7,9 +7,10 @@ import {
 import { secretsOf } from "../../shared/plan/safety/secrets.ts";
 import type { Params, Result } from "../../shared/protocol/calls.ts";
 import { planAt, type Side } from "../../shared/protocol/destination.ts";
-import type { ServerNotice } from "../../shared/protocol/messages.ts";
+import { MAX_NOTICE_PATH, type ServerNotice } from "../../shared/protocol/messages.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import type { TimestampChoice } from "../../shared/protocol/timestamps.ts";
+import { clip } from "../../shared/text.ts";
 import type { ServerCounter, Target, TargetOptions } from "../api/target.ts";
 import { HttpTarget } from "../client/http_target.ts";
 import { chooseTimestamps } from "../client/timestamps.ts";
@@ -110,7 +111,8 @@ export class Endpoints {
     return new HttpCounter(this.at(side), server, {
       concurrency,
       signal: this.#signal,
-      onSlow: (path, timeoutMs) => this.#tell({ type: "slow_count", path, timeoutMs }),
+      onSlow: (path, timeoutMs) =>
+        this.#tell({ type: "slow_count", path: clip(path, MAX_NOTICE_PATH), timeoutMs }),
     });
   }
 

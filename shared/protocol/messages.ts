@@ -135,6 +135,8 @@ const handoverSchema = z.object({
 });
 export type Handover = z.infer<typeof handoverSchema>;
 
+export const MAX_NOTICE_PATH = 100;
+
 const serverNoticeSchema = z.discriminatedUnion("type", [
   /** Why the agent now sends to its region's fallback; null when it has returned. */
   z.object({ type: z.literal("failover"), workload, reason: z.string().max(2000).nullable() }),
@@ -154,7 +156,7 @@ const serverNoticeSchema = z.discriminatedUnion("type", [
   z.object({
     type: z.literal("slow_count"),
     workload,
-    path: z.string().max(100),
+    path: z.string().max(MAX_NOTICE_PATH),
     timeoutMs: z.number(),
   }),
 ]);

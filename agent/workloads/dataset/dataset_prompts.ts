@@ -13,7 +13,6 @@ import type { Meter } from "../../tokens/meter.ts";
 import type { TimeSlicer } from "../../tokens/time_slicer.ts";
 import { heldRowOf, rawRowOf, type RowTerms } from "./held_row.ts";
 import { RowAligner, type RowMeters } from "./row_aligner.ts";
-import { hasGrammar } from "./row_form.ts";
 import { RowLedger } from "./row_ledger.ts";
 import { type HeldRow, RowStore } from "./row_store.ts";
 import { openingIds } from "./token_ids.ts";

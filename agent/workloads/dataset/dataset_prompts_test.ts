@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import type { ChatMessage } from "../../../shared/content/request.ts";
 import { InputError } from "../../../shared/errors.ts";
 import { Random } from "../../../shared/load/random.ts";
+import { sparseTallySchema, Tally } from "../../../shared/metrics/tally.ts";
+import { UNUSABLE_ROW } from "../../../shared/protocol/preparation.ts";
 import {
   codesOf,
   dataset,
@@ -238,4 +240,19 @@ Deno.test("used rows make way for new ones, and unused ones never do", () => {
   assert.deepEqual([[1, 2, 3, 4].map(add), store.full], [[true, true, true, false], true]);
   assert.deepEqual([store.next()!.line, store.full, add(5), add(6)], [1, false, true, false]);
   assert.deepEqual([1, 2, 3, 4].map(() => store.next()!.line), [2, 3, 5, 2]);
+});
+
+Deno.test("a template's refusal that quotes a long row still fits an agent's results", async () => {
+  const renderChat = (messages: readonly { content: string }[]) => {
+    const { content } = messages.at(-1)!;
+    if (content.startsWith("two")) throw new Error(`Cannot render ${content}`);
+    return content;
+  };
+  const plan = { api: { type: "chat" }, data: dataset({}) };
+  const source = await offlineSource(plan, { ...gpt2, renderChat });
+  const [reason] = (await source.prepareRows(rowsOf([text(1000, "two")]))).prompts as string[];
+  assert.match(reason!, /line 1 is left out: the chat template refuses it: Cannot render two word/);
+  const tally = new Tally();
+  tally.addFailures(UNUSABLE_ROW, 1, [[reason!, 1]]);
+  assert.equal(sparseTallySchema.parse(tally.toSparse()).failures[0]!.count, 1);
 });

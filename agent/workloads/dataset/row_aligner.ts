@@ -3,6 +3,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { type Content, usesTools } from "../../../shared/content/request.ts";
 import type { Row } from "../../../shared/content/rows.ts";
 import { messageOf } from "../../../shared/errors.ts";
+import { clip } from "../../../shared/text.ts";
 import { promptRoom } from "../../api/dialects.ts";
 import { utf8Length } from "../../prompts/parts.ts";
 import type { PromptContext } from "../../prompts/prompt_source.ts";
@@ -18,6 +19,8 @@ const THINNED_STRIDE = 32;
 const ROWS_AT_ONCE = 4;
 const FAILURES_BEFORE_GIVING_UP = 3;
 const NEAR_LIMIT_FACTOR = 1.25;
+/** A template may quote the whole row, and the messages in an agent's results have a size limit. */
+const LONGEST_REFUSAL = 800;
 
 export interface RowMeters {
   /** The piece cache, or else the estimate. */
@@ -121,7 +124,8 @@ export class RowAligner {
       fit = await this.#fit(row, this.#meters.quick);
     } catch (error) {
       this.#context.signal.throwIfAborted();
-      fit = { verdict: "unusable", reason: `the chat template refuses it: ${messageOf(error)}` };
+      const words = clip(messageOf(error), LONGEST_REFUSAL);
+      fit = { verdict: "unusable", reason: `the chat template refuses it: ${words}` };
     }
     const risky = fit.verdict === "kept" ? this.#nearLimit(row, fit) : fit.verdict === "too_long";
     const approximated = fit.verdict === "kept" && this.#meters.approximations() > before;
