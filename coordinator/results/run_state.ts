@@ -73,6 +73,8 @@ export class RunState implements WorkloadState {
   readonly #workloads: readonly NamedWorkloadState[];
   readonly #agents: AgentBooks;
   readonly #stalls = new Stalls();
+  /** Merging a large fleet's window takes tens of milliseconds, and many ask for the record. */
+  #window: { key: string; to: number; recent: RunRecord["recent"] } | null = null;
   /** By their index in the report. Stages may end in any order. */
   readonly #finished: StageRecord[] = [];
   /** By the number that their orders and deltas carry, oldest first. */
@@ -208,6 +210,7 @@ export class RunState implements WorkloadState {
     this.timeline.add(member, results.index, ledger.of(delta.workload)!, delta);
     this.#agents.addDelta(member, delta, results);
     this.#stalls.add(member, results.index, delta);
+    if (this.#window && delta.second < this.#window.to) this.#window = null;
   }
 
   endStage(ledger: StageBooks): StageRecord {
@@ -306,12 +309,15 @@ export class RunState implements WorkloadState {
     const to = Math.floor(settled);
     const from = Math.max(to - RECENT_SECONDS, Math.ceil(start - 1e-6));
     if (from >= to) return { waiting };
+    const key = [from, to, ...ids].join();
+    if (this.#window?.key === key) return { waiting, recent: this.#window.recent };
     const regions = new Map(agents.map(({ region }) => [region, false]));
     for (const { region } of heard) regions.set(region, true);
     const workloads = new Map(
       workloadsOf(this.#plan).map(({ name, plan }) => [name, generates(plan.api)]),
     );
     const recent = recentOf(this.timeline.stretch(from, to), { regions, workloads, waiting });
+    this.#window = { key, to, recent };
     return { waiting, recent };
   }
 

@@ -121,11 +121,12 @@ Deno.test("under serve, selection and place stay, and Stop gets through from one
   const open = async (address: string) =>
     (await Promise.all([
       page.waitForEvent("popup"),
-      page.evaluate((to) => void window.open(to), address),
+      page.evaluate((to) => void globalThis.open(to), address),
     ]))[0];
   const tabs = [];
   for (let count = 0; count < 5; count++) tabs.push(await open(run));
   const waiting = await open(queued);
+  await waiting.locator("h1", { hasText: "Next in the queue" }).waitFor();
   await waiting.getByRole("button", { name: "Take out of the queue" }).waitFor();
   await photograph(waiting, "queued");
   await page.bringToFront();
@@ -225,7 +226,7 @@ Deno.test("the page follows an experiment, and a command line's run, to their en
   await page.getByRole("link", { name: "Run 1", exact: true }).waitFor();
   await tile(page, "Sent/s", /\d/).waitFor();
   await photograph(page, "experiment");
-  await page.getByRole("button", { name: "Stop the run" }).click();
+  await page.getByRole("button", { name: "Stop the experiment" }).click();
   await page.locator("#files a", { hasText: "experiment.json" }).waitFor();
   await page.getByRole("heading", { name: "Variants" }).waitFor();
   assert.equal(await page.locator("h1").count(), 1);

@@ -19,7 +19,7 @@ const LIVE_SCRIPT = new URL("browser/live.ts", import.meta.url);
 const editions = new WeakMap<Drawings["charts"], string>();
 
 function controlsOf(status: RunStatus, hasConsole: boolean): Content {
-  const { id, state, can_stop, trouble } = status;
+  const { id, kind, state, can_stop, trouble } = status;
   const isQueued = state === "queued";
   return [
     trouble[0] &&
@@ -31,8 +31,10 @@ function controlsOf(status: RunStatus, hasConsole: boolean): Content {
 maxlength="${MAX_LABEL_LENGTH}" autocomplete="off" required> <button>Mark</button></form>`,
     can_stop &&
     markup`<button id="stop" class="bad" ${state === "stopping" && "disabled"} data-question="${
-      isQueued ? "Take the run out of the queue?" : "Stop the run? Its report will be partial."
-    }">${isQueued ? "Take out of the queue" : "Stop the run"}</button>`,
+      isQueued
+        ? `Take the ${kind} out of the queue?`
+        : `Stop the ${kind}? Its report will be partial.`
+    }">${isQueued ? "Take out of the queue" : `Stop the ${kind}`}</button>`,
   ];
 }
 
