@@ -30,12 +30,12 @@ Deno.test("2 variants × 2 lengths × 3 repeats, stopped halfway, find each capa
   await using folder = await testFolder();
   const observed = await observe(folder, {
     data: { output_distribution: 2 },
-    load: { search: { min: 1.5, max: 4.6, stage_duration: 12, tolerance: 0.04 } },
-    thresholds: ["ttft.p90 < 2.1s"],
-    report: { target_rate: 6, hourly_price: 3 },
+    load: { search: { min: 6, max: 18.4, stage_duration: 3, tolerance: 0.04 } },
+    thresholds: ["ttft.p90 < 525ms"],
+    report: { target_rate: 24, hourly_price: 3 },
     experiment: {
       repeats: 3,
-      matrix: { "data.input_distribution": [120, 180] },
+      matrix: { "data.input_distribution": [30, 45] },
       variants: {
         three: { "server.base_url": "http://127.0.0.1:8003", "report.gpus": 1 },
         five: { "server.base_url": "http://127.0.0.1:8005", "report.gpus": 2 },
@@ -57,8 +57,8 @@ Deno.test("2 variants × 2 lengths × 3 repeats, stopped halfway, find each capa
   assert.deepEqual(await readExperiment(join(folder.path, "out")), finished);
   assert.deepEqual([finished.ending, finished.exit_code], ["completed", 0]);
   assert.deepEqual(finished.runs.map(({ cell }) => cell), [0, 1, 2, 3, 3, 2, 1, 0, 0, 1, 2, 3]);
-  // Slots over seconds in a slot, and 6 over that, rounded up.
-  const truths = [[3 / 1.2, 3], [5 / 1.2, 2], [3 / 1.8, 4], [5 / 1.8, 3]] as const;
+  // Slots over seconds in a slot, and 24 over that, rounded up.
+  const truths = [[3 / 0.3, 3], [5 / 0.3, 2], [3 / 0.45, 4], [5 / 0.45, 3]] as const;
   for (const [at, [rate, replicas]] of truths.entries()) {
     const { name, capacity, sizing, gpus } = finished.cells[at]!;
     assert.ok(Math.abs(capacity!.mean / rate - 1) < 0.05, `${name}: ${capacity!.mean} for ${rate}`);

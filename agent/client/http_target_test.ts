@@ -7,6 +7,7 @@ import { DIALECTS } from "../../shared/plan/server_section.ts";
 import { startSimulator } from "../../simulator/server.ts";
 import { freePort, runEntry } from "../../tests/support/process.ts";
 import { certificates } from "../../tests/support/programs/certificates.ts";
+import { largeTest } from "../../tests/support/size.ts";
 import {
   CARRIERS,
   DIALERS,
@@ -385,22 +386,25 @@ for (const [dialer, load] of DIALERS) {
     assert.ok(arrived[0] === prompts[0] && arrived[1] === prompts[1]);
   });
 
-  test("replies that never end a line are bounded together, and the next reply is unharmed", async () => {
-    const piece = "x".repeat(256 * 1024);
-    let isEndless = true;
-    using server = await startRawServer(async (reply) => {
-      reply.writeHead(200, EVENT_STREAM);
-      if (!isEndless) return reply.end(WHOLE_STREAM);
-      // Three megabytes each are within the limit for one event.
-      for (let sent = 0; sent < 12; sent++) await new Promise((done) => reply.write(piece, done));
-    });
-    using client = testTarget(endpointFor(server.url, { load }));
-    const { failure } = await Promise.race(Array.from({ length: 50 }, () => client.ask()));
-    assert.equal(failure!.label, "Response Too Large");
-    assert.match(failure!.message, /together hold over 134217728 bytes/);
-    isEndless = false;
-    assert.equal((await client.ask()).outcome, "succeeded");
-  });
+  largeTest(
+    `${dialer}: replies that never end a line are bounded together, and the next reply is unharmed`,
+    async () => {
+      const piece = "x".repeat(256 * 1024);
+      let isEndless = true;
+      using server = await startRawServer(async (reply) => {
+        reply.writeHead(200, EVENT_STREAM);
+        if (!isEndless) return reply.end(WHOLE_STREAM);
+        // Three megabytes each are within the limit for one event.
+        for (let sent = 0; sent < 12; sent++) await new Promise((done) => reply.write(piece, done));
+      });
+      using client = testTarget(endpointFor(server.url, { load }));
+      const { failure } = await Promise.race(Array.from({ length: 50 }, () => client.ask()));
+      assert.equal(failure!.label, "Response Too Large");
+      assert.match(failure!.message, /together hold over 134217728 bytes/);
+      isEndless = false;
+      assert.equal((await client.ask()).outcome, "succeeded");
+    },
+  );
 }
 
 Deno.test("auto goes through a proxy that the environment names", async () => {

@@ -6,6 +6,7 @@ import { InputError } from "../../shared/errors.ts";
 import type { RequestRecord } from "../../shared/metrics/request_record.ts";
 import { testFolder } from "../../tests/support/folder.ts";
 import { sampleRun } from "../../tests/support/sample_run.ts";
+import { largeTest } from "../../tests/support/size.ts";
 import { RequestLog } from "../formats/request_log.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { claimReportFolder } from "./folder.ts";
@@ -214,10 +215,11 @@ for (const isTaken of [false, true]) {
   });
 }
 
-inFolder("a day's report stays under 10 MB", async (cwd) => {
+largeTest("a day's report stays under 10 MB", async () => {
+  await using place = await testFolder();
   const day = sampleRun({ stages: 4, duration: 21_600, agents: 100, regions: ["us", "eu", "ap"] });
   assert.equal(day.timeline.length, 14_400);
-  const folder = await claim(cwd, "out");
+  const folder = await claim(place.path, "out");
   await folder.checkpoint(buildReport(day));
   await folder.abandon();
   assert.ok((await Deno.stat(folder.pathOf("checkpoint.json"))).size < 10e6);

@@ -3,6 +3,7 @@ import { gzipSync } from "node:zlib";
 import { openData, promptsOf } from "../../../tests/support/datasets.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
+import { largeTest } from "../../../tests/support/size.ts";
 import { readTrace } from "../traces/trace.ts";
 
 async function read(text: string) {
@@ -55,14 +56,17 @@ Deno.test("a header is read whole, however many columns come before the prompt's
   }
 });
 
-Deno.test("separators count towards a row's limit, and are not held as cells", async () => {
+largeTest("separators count towards a row's limit", async () => {
   await using folder = await testFolder();
   const commas = ",".repeat(70 * 2 ** 20);
   const prompts = async (text: string) =>
     promptsOf({ path: await folder.write("a.csv", gzipSync(text, { level: 1 })) });
   await assertRefused(prompts(`prompt,n\na,1\n${commas}\n`), /a.csv:3: .*limit of 64 MB/);
   await assertRefused(prompts(commas), /a.csv:1: .*limit of 2 MB for a table's header/);
-  const some = commas.slice(0, 5000);
+});
+
+Deno.test("spare separators are not held as cells", async () => {
+  const some = ",".repeat(5000);
   const { rows, reasons } = await read(`prompt,n\na,1${some}\n${some}\nb,2${some}x\n`);
   assert.deepEqual(rows.map((row) => row.prompt), ["a"]);
   assert.match(

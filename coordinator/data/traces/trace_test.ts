@@ -4,7 +4,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { TRACE_COLUMNS } from "../../../shared/content/trace.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
-import { IS_FULL_SIZE, sized } from "../../../tests/support/size.ts";
+import { largeTest, sized } from "../../../tests/support/size.ts";
 import { jsonLines } from "../../../tests/support/traces.ts";
 import { readTrace } from "./trace.ts";
 import type { TraceFile, TraceUse } from "./trace_builder.ts";
@@ -272,9 +272,7 @@ Deno.test("a bad or ambiguous row is named by line", async () => {
   }
 });
 
-if (IS_FULL_SIZE) {
-  Deno.test("a trace of more than 30,000,000 rows is refused", async () => {
-    const content = gzipSync(`${azure()}${"1,1,1\n".repeat(30_000_001)}`);
-    await assertRefused(read(content), /limit of 30,000,000 rows/);
-  });
-}
+largeTest("a trace of more than 30,000,000 rows is refused", async () => {
+  const content = gzipSync(`${azure()}${"1,1,1\n".repeat(30_000_001)}`);
+  await assertRefused(read(content), /limit of 30,000,000 rows/);
+});

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { largeTest } from "../../../tests/support/size.ts";
 import { startBatch } from "../../../tests/support/stand_ins/virtual_batch.ts";
 import { joined, meanOpen } from "../../../tests/support/stand_ins/virtual_fleet.ts";
 
@@ -62,7 +63,7 @@ Deno.test("reading stops 20,000 rows past a row that has not ended", async () =>
   assert.deepEqual([readMeanwhile, batch.rows], [20_000 + 2 * 50, 21_000]);
 });
 
-Deno.test("a fast agent's reserve of long rows is bounded by their size", async () => {
+largeTest("a fast agent's reserve of long rows is bounded by their size", async () => {
   const world = await joined({ agents: [{}], answer: () => ({ ms: 1 }) });
   const { finish, startAt, dataset, results } = startBatch(world, 100, 2, "x".repeat(1_000_000));
   let mostHeld = 0;

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import type { Row } from "../../../shared/content/rows.ts";
 import { datasetOf } from "../../../tests/support/rows.ts";
+import { largeTest } from "../../../tests/support/size.ts";
 import {
   joined,
   near,
@@ -101,7 +102,7 @@ Deno.test("each of two stages gets its own rows", async () => {
   }
 });
 
-Deno.test("no more than 50,000 rows are held, and the rest follow in time", async () => {
+largeTest("no more than 50,000 rows are held, and the rest follow in time", async () => {
   const world = await fleetFor(52_000, 1, { agents: [{}, {}] });
   const { finish, startAt, source } = await replay(world);
   assert.equal(source.read, 50_000);
@@ -110,16 +111,19 @@ Deno.test("no more than 50,000 rows are held, and the rest follow in time", asyn
   assert.deepEqual([requests.succeeded, tally.counters.rows_late], [52_000, 0]);
 });
 
-Deno.test("a fault in the file ends the run only once the rows before it have had their time", async () => {
-  const world = await fleetFor(50_100, 0.2, { agents: [{}] });
-  const { ledger, startAt, errors, finish } = await replay(
-    world,
-    (index) => index < 50_010 ? {} : assert.fail("changed"),
-  );
-  let early = NaN;
-  world.time.at(startAt + 9000, () => early = errors.length);
-  world.time.at(startAt + 10_500, () => ledger.stop());
-  await finish();
-  assert.deepEqual([early, world.arrivals.length], [0, 50_010]);
-  assert.match(String(errors[0]), /changed/);
-});
+largeTest(
+  "a fault in the file ends the run only once the rows before it have had their time",
+  async () => {
+    const world = await fleetFor(50_100, 0.2, { agents: [{}] });
+    const { ledger, startAt, errors, finish } = await replay(
+      world,
+      (index) => index < 50_010 ? {} : assert.fail("changed"),
+    );
+    let early = NaN;
+    world.time.at(startAt + 9000, () => early = errors.length);
+    world.time.at(startAt + 10_500, () => ledger.stop());
+    await finish();
+    assert.deepEqual([early, world.arrivals.length], [0, 50_010]);
+    assert.match(String(errors[0]), /changed/);
+  },
+);
