@@ -323,11 +323,11 @@ Deno.test("a submitted mix is confined in every workload", async () => {
   );
   await assertRefused(
     submit({ data: { path: "../private.txt" } }),
-    /^workloads.1.data.path must name/,
+    /^plan:1: workloads.1.data.path must name/,
   );
   await assertRefused(
     submit({ server: { ca_path: "../private.txt" } }),
-    /^workloads.1.server.ca_path/,
+    /^plan:1: workloads.1.server.ca_path/,
   );
   await assertRefused(submit({ data: { type: "shareGPT" } }), /cannot read from the Hub/);
   const base_url = "https://llm.example";

@@ -201,6 +201,7 @@ Deno.test("a run takes a key that is never kept, and others wait in the queue", 
     assert.deepEqual(secrets, ["server.api_key"]);
     const { server, load, label } = parse(text);
     assert.deepEqual([server, label, load.base_seed], [{ base_url: sim.url }, "first", undefined]);
+    assert.deepEqual(parse(text).data.input_distribution, { type: "fixed", mean: 16 });
     await serve.start(text, WITH_KEY);
     const placeholder = stringify({ ...parse(text), server: { ...server, api_key: "[redacted]" } });
     for (

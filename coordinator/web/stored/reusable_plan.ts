@@ -4,6 +4,7 @@ import { stringify } from "yaml";
 import { isMap } from "../../../shared/collections.ts";
 import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
+import { distribution } from "../../../shared/plan/values/distribution_schema.ts";
 import type { KeyPath } from "../../../shared/plan/values/marks.ts";
 import { printable, REDACTED } from "../../../shared/text.ts";
 import { leavesOf } from "../../experiments/plan/axes.ts";
@@ -11,7 +12,7 @@ import type { ExperimentCell } from "../../experiments/schema.ts";
 import { Draft, valueAt } from "../../plan/draft.ts";
 import { parsePlan } from "../../plan/load.ts";
 import { shownKey, startsWith } from "../../plan/problems.ts";
-import { isDefault, pathOf, shapeAt } from "../../plan/shape.ts";
+import { isDefault, isDistribution, pathOf, shapeAt } from "../../plan/shape.ts";
 import type { ReusablePlan } from "./note.ts";
 
 interface Cell extends Pick<ExperimentCell, "name" | "variant" | "matrix" | "settings"> {
@@ -40,10 +41,21 @@ function withoutSecrets(value: unknown, path: KeyPath, secrets: Set<string>): un
   );
 }
 
+/** Bounds that merely follow from a mean would hold it in place if it were changed. */
+function withoutImplied(whole: Record<string, unknown>): object {
+  const meaningOf = (keys: object): unknown => distribution.safeParse(keys).data;
+  return ["min", "max", "std_dev", "skew"].reduce((kept, key) => {
+    const { [key]: _implied, ...rest } = kept;
+    return isDeepStrictEqual(meaningOf(rest), meaningOf(whole)) ? rest : kept;
+  }, whole);
+}
+
 function withoutDefaults(value: unknown, path: KeyPath): unknown {
   if (Array.isArray(value)) return value.map((item, at) => withoutDefaults(item, [...path, at]));
-  const keys = shapeAt(path)?.properties;
+  const shape = shapeAt(path);
+  const keys = shape?.properties;
   if (!isMap(value) || !keys) return value;
+  if (isDistribution(shape)) return withoutImplied(value);
   // A section that may be absent says something by being there.
   const isIdle = (key: string, item: unknown): boolean =>
     isDefault(item, [...path, key]) &&
@@ -85,7 +97,11 @@ export function reusablePlan(plan: unknown, experiment?: object): ReusablePlan {
   for (const key of ["load.base_seed", "load.salt", "storage.local_storage"]) {
     remove(draft, pathOf(key));
   }
-  if (Object.keys(draft.get("storage") ?? {}).length === 0) remove(draft, ["storage"]);
+  for (const key of ["storage", "circuit_breakers"]) {
+    if (Object.keys(draft.get(key) ?? {}).length === 0) remove(draft, [key]);
+  }
+  // The top of a mix has no data of its own.
+  if (draft.get("workloads")) remove(draft, ["data"]);
   if (experiment) draft.fill(["experiment"], withoutSecrets(experiment, ["experiment"], secrets));
   const text = stringify(draft.value, { aliasDuplicateObjects: false });
   const remark =
