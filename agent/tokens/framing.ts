@@ -2,6 +2,7 @@ import { type ChatMessage, type Content, userMessage } from "../../shared/conten
 import { InputError } from "../../shared/errors.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
 import { takesMessages } from "../../shared/plan/values/apis.ts";
+import { SINGLE_TEXT_TYPES } from "../../shared/plan/values/data_types.ts";
 import { type CalibrationData, type Framing, NO_FRAMING } from "../prompts/calibration_data.ts";
 import { textOf } from "../prompts/parts.ts";
 import type { PromptContext } from "../prompts/prompt_source.ts";
@@ -48,7 +49,7 @@ export class ProbePrompts {
   async framing(count: CountContent, known: Framing): Promise<Framing> {
     const { single } = known;
     const { api, data, load } = this.#context.plan;
-    const oneMessage = ["mock", "random", "synthetic"].includes(data.type) &&
+    const oneMessage = SINGLE_TEXT_TYPES.includes(data.type) &&
       !(data.trace && runsSessions(load));
     if (!takesMessages(api) || oneMessage) return known;
     const extra = async (...roles: ChatMessage["role"][]): Promise<number | null> => {

@@ -1,10 +1,10 @@
 import { isMap } from "../../shared/collections.ts";
+import { SECONDS_IN } from "../../shared/plan/values/threshold.ts";
 import { type Draft, flagError } from "./draft.ts";
 
 const DEFAULT_RATE = 1;
 const DEFAULT_SECONDS = 30;
 const SESSIONS = "trace_session_replay";
-const SECONDS_IN: Record<string, number> = { s: 1, m: 60, h: 3600 };
 
 function stagesOf(draft: Draft): Record<string, unknown>[] {
   const stages = draft.get("load.stages");
@@ -89,7 +89,7 @@ function measuredKeys(draft: Draft): string[] {
 /** A time such as `90s` or `5m`; anything else is left for the schema to read. */
 export function secondsOf(time: string): number | string {
   const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)([smh])$/.exec(time) ?? [];
-  return amount ? Number(amount) * SECONDS_IN[unit]! : time;
+  return amount ? Number(amount) * SECONDS_IN.get(unit)! : time;
 }
 
 function setDuration(draft: Draft, time: string): void {

@@ -1,5 +1,6 @@
 // What to tell the author of a mix about the keys that its workloads inherit, or do not.
 import { isDeepStrictEqual } from "node:util";
+import { mapOf } from "../../shared/json.ts";
 import { type Plan, withInheritedData } from "../../shared/plan/schema.ts";
 import { withReplayDefaults } from "../../shared/plan/replay_rules.ts";
 import type { Problem } from "../../shared/plan/values/fields.ts";
@@ -16,8 +17,7 @@ const SECTIONS = ["server", "api", "tokenizer", "data"];
 const MAPS = ["headers", "extra_body"];
 
 function sectionAt(tree: unknown, ...path: KeyPath): Record<string, unknown> {
-  const value = valueAt(tree, path);
-  return isMap(value) ? value : {};
+  return mapOf(valueAt(tree, path));
 }
 
 /** Gives each written workload what its own URL and data imply, as a plain plan gets it. */

@@ -2,6 +2,7 @@ import { sumOf } from "../collections.ts";
 import { MEDIA_KINDS, MEDIA_LIMITS, type MediaKind } from "../content/media.ts";
 import type { Multimodal } from "./media_section.ts";
 import { API_TRAITS, API_TYPES, type ApiType } from "./values/apis.ts";
+import { MULTIMODAL_TYPES } from "./values/data_types.ts";
 import { constantOf } from "./values/distribution.ts";
 import { at, type Problems } from "./values/fields.ts";
 import type { Plan } from "./written_plan.ts";
@@ -77,7 +78,7 @@ function* sourceProblems(source: MediaSource, { api, data }: Plan): Problems {
   } else if (count.type !== "uniform" && count.min < count.max && count.mean > count.max) {
     yield at(`${key}.count.mean`, `is above max (${count.max}): set that too`);
   }
-  if (!["mock", "random", "synthetic", "shared_prefix"].includes(data.type)) {
+  if (!MULTIMODAL_TYPES.includes(data.type)) {
     yield at(key, `cannot go with data.type ${data.type}: use random, synthetic or shared_prefix`);
   } else if (data.type === "shared_prefix" && data.shared_prefix?.enable_multi_turn_chat) {
     yield at(key, "cannot go with enable_multi_turn_chat: remove one of them");

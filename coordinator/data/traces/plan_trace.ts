@@ -5,6 +5,7 @@ import { packingOf } from "../../../shared/plan/pooling.ts";
 import { conflictsIn } from "../../../shared/plan/rules.ts";
 import { leavesInputsOpen, readsDataset } from "../../../shared/plan/traits.ts";
 import { generates } from "../../../shared/plan/values/apis.ts";
+import { SINGLE_TEXT_TYPES } from "../../../shared/plan/values/data_types.ts";
 import { fixedAt } from "../../../shared/plan/values/distribution_schema.ts";
 import { LIMITS } from "../../../shared/plan/values/fields.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
@@ -34,7 +35,7 @@ export interface PlanTrace {
 
 /** `data.trace`, if the plan's type of data takes its prompts from a trace. */
 export function promptTraceOf({ type, trace }: Plan["data"]): Plan["data"]["trace"] {
-  return ["mock", "random", "synthetic"].includes(type) ? trace : undefined;
+  return SINGLE_TEXT_TYPES.includes(type) ? trace : undefined;
 }
 
 export async function isSameFile(one: string, other: string | undefined): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { runsSessions } from "../../../shared/plan/load_section.ts";
 import { leavesInputsOpen, readsDataset } from "../../../shared/plan/traits.ts";
 import { takesMessages } from "../../../shared/plan/values/apis.ts";
+import { SINGLE_TEXT_TYPES } from "../../../shared/plan/values/data_types.ts";
 import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import {
   type Distribution,
@@ -13,7 +14,7 @@ import { beside, nowhere, type Scope, type Setting } from "./scope.ts";
 export const ANY_DISTRIBUTION = "DISTRIBUTION";
 
 function isRandom({ data }: Plan): boolean {
-  return ["mock", "random", "synthetic"].includes(data.type);
+  return SINGLE_TEXT_TYPES.includes(data.type);
 }
 
 function distributionAround({ path, written }: Setting): Distribution {

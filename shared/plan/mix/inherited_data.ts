@@ -1,5 +1,6 @@
 // Which keys of the top-level `data` a workload takes. It works on what was written, unchecked.
 import { isMap } from "../../collections.ts";
+import { MULTIMODAL_TYPES, SINGLE_TEXT_TYPES } from "../values/data_types.ts";
 import { withoutNulls } from "../values/fields.ts";
 
 type Keys = Record<string, unknown>;
@@ -12,7 +13,6 @@ export interface DataTypes {
 
 const LENGTHS = ["input_distribution", "output_distribution"];
 const FIT_EVERY_TYPE = ["truncation", "cache_bust", "batch_size", "query_tokens"];
-const DRAW_LENGTHS = ["mock", "random", "synthetic"];
 const DESCRIBE_PATH = ["subset", "split", "format", "columns"];
 
 /** Lengths and a trace go with several types. Any other key that implies a type is decisive. */
@@ -29,9 +29,9 @@ function fits(key: string, from: string, to: string, { datasets }: DataTypes): b
   const areBoth = (family: readonly string[]): boolean =>
     family.includes(from) && family.includes(to);
   // They are what generated prompts draw from, but filters on the rows of a dataset.
-  if (LENGTHS.includes(key)) return areBoth(DRAW_LENGTHS) || areBoth(datasets);
-  if (key === "multimodal") return areBoth([...DRAW_LENGTHS, "shared_prefix"]);
-  return key === "trace" && areBoth(DRAW_LENGTHS);
+  if (LENGTHS.includes(key)) return areBoth(SINGLE_TEXT_TYPES) || areBoth(datasets);
+  if (key === "multimodal") return areBoth(MULTIMODAL_TYPES);
+  return key === "trace" && areBoth(SINGLE_TEXT_TYPES);
 }
 
 function isDisplaced(key: string, top: Keys, own: Keys): boolean {

@@ -32,7 +32,7 @@ export interface Threshold extends Group {
 const FORM =
   /^((?:\w+:\S+\s+)*)(\w+)(?:\.([\w.]+))?\s*([<>=!]+)\s*((?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)\s*([a-zµ%]*)$/i;
 const WITHIN = /\swithin\b(.*)$/i;
-const SECONDS_IN = new Map([["s", 1], ["m", 60], ["h", 3600]]);
+export const SECONDS_IN: ReadonlyMap<string, number> = new Map([["s", 1], ["m", 60], ["h", 3600]]);
 const UNITS_IN_A_SECOND = new Map([["s", 1], ["ms", 1e3], ["us", 1e6], ["µs", 1e6]]);
 
 function isOneOf<Name extends string>(names: readonly Name[], name: string): name is Name {
