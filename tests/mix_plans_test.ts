@@ -333,10 +333,10 @@ Deno.test("a submitted mix is confined in every workload", async () => {
   const base_url = "https://llm.example";
   await assertRefused(
     submit({ server: { base_url } }),
-    /^workloads.1.server.base_url would contact/,
+    /^plan:1: workloads.1.server.base_url would contact/,
   );
   await assertRefused(
     submit({ server: { type: "vllm" } }, { server: { type: "mock", base_url } }),
-    /^server.base_url would contact/,
+    /^plan:1: server.base_url would contact/,
   );
 });
