@@ -8,6 +8,7 @@ import {
   LIMITS,
   list,
   plainText,
+  quotedName,
   requestCount,
   seconds,
   secret,
@@ -52,7 +53,7 @@ const trigger = z.preprocess(
 );
 
 export const breakersSection = list(section({
-  name: plainText.describe("The name to list in `load.circuit_breakers`."),
+  name: quotedName.describe("The name to list in `load.circuit_breakers`."),
   metrics: section({
     matches: list(expression).min(1)
       .describe(
@@ -76,7 +77,7 @@ const region = section({
     .describe("Its part of the load, relative to the other regions."),
   base_url: baseUrl.optional().describe("The server for this region. Default: `server.base_url`."),
   api_key: serverSecret.optional().describe("The key for that server. Default: `server.api_key`."),
-  model_name: plainText.optional().describe("The model there. Default: `server.model_name`."),
+  model_name: quotedName.optional().describe("The model there. Default: `server.model_name`."),
   fallback_url: baseUrl.optional().describe(
     "The server that this region [fails over](drills.md) to after three failures in a " +
       "row. If it is another region's server, that region's key and model are used, and " +

@@ -7,6 +7,7 @@ import {
   LIMITS,
   list,
   plainText,
+  quotedName,
   rate,
   requestCount,
   seconds,
@@ -220,7 +221,7 @@ const writtenLoad = section({
   worker_max_tcp_connections: concurrency.optional()
     .describe("No effect: each request in flight has its own connection."),
   lora_traffic_split: list(section({
-    name: plainText.describe("The adapter, sent as the model."),
+    name: quotedName.describe("The adapter, sent as the model."),
     split: z.number().min(0).max(1).describe("Its share of the requests. Shares add up to 1."),
   })).optional().describe("Spreads requests over LoRA adapters."),
   circuit_breakers: list(plainText).default(() => []).describe(

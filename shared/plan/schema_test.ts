@@ -143,6 +143,9 @@ Deno.test("each broken rule names its key, and only that", () => {
     ["data.input_distribution.min", { data: { input_distribution: { min: 9, max: 8 } } }],
     ["data.output_distribution", { data: { output_distribution: 0 } }],
     ["load.lora_traffic_split", splits(0.5, 0.499)],
+    ["load.lora_traffic_split.0.name", {
+      load: { ...load, lora_traffic_split: [{ name: "a".repeat(1001), split: 1 }] },
+    }],
     ["load.circuit_breakers.0", { load: { ...load, circuit_breakers: ["none"] } }],
     ["circuit_breakers.0.metrics.matches.0", {
       circuit_breakers: [{ name: "a", metrics: { matches: ["error =="] }, triggers }],

@@ -9,6 +9,7 @@ import {
   jsonMap,
   list,
   plainText,
+  quotedName,
   seconds,
   secret,
   section,
@@ -81,7 +82,7 @@ export const serverSection = section({
       "`/v1/completions`. Any other endpoint, or one with a query, is used as typed. " +
       "Required, unless the type is `mock` or every region has its own.",
   ),
-  model_name: plainText.optional().describe("The model. Default: the first in `/v1/models`."),
+  model_name: quotedName.optional().describe("The model. Default: the first in `/v1/models`."),
   ignore_eos: z.boolean().default(true)
     .describe("Ask the server to generate the whole output length."),
   api_key: serverSecret.optional().describe("The API key, sent with every request."),

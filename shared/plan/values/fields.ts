@@ -46,6 +46,8 @@ export function complain(context: z.RefinementCtx, path: PropertyKey[], message:
 
 const text = z.string().min(1).max(LIMITS.textLength);
 export const plainText = marked("plain", text);
+/** Agents quote such a name in their messages, whose schemas have the same limit. */
+export const quotedName = plainText.max(1000);
 export const inputPath = marked("input_path", text);
 export const tokenizerPath = marked("tokenizer_path", text);
 export const outputPath = marked("output_path", text);
