@@ -45,13 +45,13 @@ function loadFields(): Markup[] {
       attributes: markup`value="1"`,
       hint: "1,2,4 gives three stages.",
     }),
-    field("duration", "Duration of a stage", {
-      attributes: markup`value="30s"`,
-      hint: "Such as 90s, 5m or 2h.",
-    }),
     field("input_tokens", "Input tokens", { attributes: markup`inputmode="numeric" value="512"` }),
     field("output_tokens", "Output tokens", {
       attributes: markup`inputmode="numeric" value="128"`,
+    }),
+    field("duration", "Duration of a stage", {
+      attributes: markup`value="30s"`,
+      hint: "Such as 90s, 5m or 2h.",
     }),
   ];
 }
@@ -61,7 +61,10 @@ export function newRunPage(): Page {
 <div class="title"><h1>New run</h1><div class="switch" role="radiogroup" aria-label="Write the plan as">
 <label><input class="unseen" type="radio" name="mode" id="as-form" checked>Form</label>
 <label><input class="unseen" type="radio" name="mode" id="as-yaml">YAML</label></div></div>
-<div class="halves"><div>
+<div class="halves"><section class="card"><h2><label for="source">Start from an example or a past run</label></h2>
+<div class="row"><select id="source" aria-describedby="source-hint"><option value="">Choose…</option></select>
+<button id="load" type="button">Load</button></div><p class="note" id="source-hint"></p></section>
+<div>
 <section class="card yaml"><h2><label for="plan">Plan</label></h2>
 <div class="editor"><div id="lines" aria-hidden="true"></div>
 <textarea id="plan" spellcheck="false" ${UNSAVED} aria-describedby="outcome"
@@ -82,13 +85,10 @@ aria-describedby="regions-problem regions-hint"><p class="note" id="regions-hint
 <div id="actions" class="row"><button id="check">Check</button>
 <button id="start" type="button" class="primary">Start</button>
 <button id="to-yaml" type="button" class="short">Turn into YAML</button></div>
-</div><div id="side">
-<section class="card"><h2><label for="source">Start from an example or a past run</label></h2>
-<div class="row"><select id="source" aria-describedby="source-hint"><option value="">Choose…</option></select>
-<button id="load" type="button">Load</button></div><p class="note" id="source-hint"></p></section>
+</div>
 <section id="outcome" class="card" aria-live="polite" tabindex="-1"><h2>Check before you start</h2>
 <p class="note">Check validates the plan, tries one request and shows sample prompts. It sends no load.</p>
-</section></div></div></form>`;
+</section></div></form>`;
   return consolePage("New run", body, [
     "browser/editor.ts",
     "browser/short_form.ts",

@@ -15,7 +15,8 @@ export function runsPage(): Page {
   ]}</form>
 <p id="trouble" class="problem" role="alert"></p>
 <div class="card sheet"><div id="runs"><p class="empty note">Loading…</p></div>
-<div id="pages" class="foot" hidden><span id="total" role="status"></span><span class="row">
+<div id="pages" class="foot" hidden><span id="total" role="status"></span>
+<span class="note">A grey, dotted figure rests on too few samples, or is not steady.</span><span class="row">
 <button id="newer">Newer</button><button id="older">Older</button></span></div></div>
 <section id="ticked" class="card row" aria-label="Ticked runs" hidden>
 <b id="tick-count" role="status"></b><button id="untick">Clear</button>

@@ -27,7 +27,8 @@ import type { PlanBody } from "./planning.ts";
 import { Submission } from "./submission.ts";
 
 const MAX_QUEUED = 50;
-const SCREEN = { columns: 100, color: false };
+/** Wide, since whoever shows the text knows best where to wrap it. */
+const SCREEN = { columns: 2000, color: false };
 
 export interface CheckResult {
   readonly ready: boolean;

@@ -5,7 +5,7 @@ import type { RunStatus } from "../../runs/shown_run.ts";
 import { callApi, explanationOf, type PlanProblem, Refused, runAddress } from "./api.ts";
 import { goToLine, markLines, offerPlan, planArea } from "./editor.ts";
 import { byId, type Child, el, fill, noteOf } from "./elements.ts";
-import { fieldOf, formValues, markFields } from "./short_form.ts";
+import { fieldMessage, fieldOf, formValues, markFields } from "./short_form.ts";
 import { planRouteOf, sourceList } from "./sources.ts";
 
 const keyInput = byId<HTMLInputElement>("key");
@@ -40,7 +40,12 @@ function showProblems(problems: readonly PlanProblem[], isYaml: boolean): void {
   (isYaml ? markLines : markFields)(problems);
   const items = problems.map((problem) => {
     const place = placeOf(problem, isYaml);
-    return el("li", {}, place && [place, ": "], problem.message);
+    return el(
+      "li",
+      {},
+      place && [place, ": "],
+      place && !isYaml ? fieldMessage(problem) : problem.message,
+    );
   });
   tell("bad", `The plan has ${counted(problems.length, "problem")}`, el("ul", {}, items));
   outcome.querySelector("button")?.click();
@@ -100,7 +105,8 @@ async function check(isYaml: boolean): Promise<void> {
     const why = "The server was not tried, because that would disturb the run that is going.";
     return tell("doubtful", "The plan is valid", noteOf(why));
   }
-  const findings = el("pre", { tabindex: "0" }, checked.text);
+  const lines = checked.text.trimEnd().split("\n").map((line) => el("div", {}, line));
+  const findings = el("pre", { tabindex: "0" }, lines);
   if (checked.ready) tell("good", "Ready to run", findings);
   else tell("doubtful", "Not ready to run", findings);
 }

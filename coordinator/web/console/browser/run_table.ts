@@ -14,12 +14,23 @@ const FIGURE_COLUMNS = [
   ["Errors", "error_rate", formatShare],
 ] as const;
 
-function figureCells(figures: HeadlineFigures): HTMLElement[] {
-  return FIGURE_COLUMNS.map(([title, name, format]) => {
-    const text = format(figures[name]);
-    const shown = text === ABSENT ? el("abbr", { title: "Not measured" }, "–") : text;
-    return el("td.figure", { "data-title": title }, shown);
+function doubtAbout(name: string, { steady, too_few_samples }: HeadlineFigures): string | null {
+  if (too_few_samples.includes(name)) return "Too few samples";
+  return name.endsWith("_per_second") && !steady
+    ? "Not steady: includes the fill and the drain"
+    : null;
+}
+
+/** The load that the figures are of, then each of them. */
+function figureCells(figures: HeadlineFigures): Child {
+  const cell = (title: string, text: Child): Child =>
+    el("td.figure", { "data-title": title }, text);
+  const cells = FIGURE_COLUMNS.map(([title, name, format]) => {
+    const [text, doubt] = [format(figures[name]), doubtAbout(name, figures)];
+    if (text === ABSENT) return cell(title, el("abbr", { title: "Not measured" }, "–"));
+    return cell(title, doubt ? el("abbr.thin", { title: doubt }, text) : text);
   });
+  return [cell("Load", figures.load ?? "all stages"), cells];
 }
 
 function stateOf(run: RunStatus): Child {
@@ -32,9 +43,10 @@ function stateOf(run: RunStatus): Child {
 }
 
 function runRow(run: RunStatus): HTMLElement {
-  const { id, kind, label, model, state, started_at, message, figures } = run;
+  const { id, kind, label, model, state, message, figures } = run;
   const box = { type: "checkbox", value: id, "aria-label": `Tick ${fullName(run)}` };
-  const started = started_at && new Date(started_at).toJSON()?.slice(0, 16).replace("T", " ");
+  const time = run.started_at ?? (state === "failed" && run.submitted_at);
+  const started = time && new Date(time).toJSON()?.slice(0, 16).replace("T", " ");
   return el("tr", { "data-key": id }, [
     el("td.tick", {}, (state === "finished" || state === "failed") && el("input", box)),
     el("th", { scope: "row" }, [
@@ -44,7 +56,7 @@ function runRow(run: RunStatus): HTMLElement {
     ]),
     el("td.started", {}, started),
     el("td.verdict", {}, stateOf(run), el("p.note", { title: message }, message)),
-    figures ? figureCells(figures) : el("td", { colspan: String(FIGURE_COLUMNS.length) }),
+    figures ? figureCells(figures) : el("td", { colspan: String(FIGURE_COLUMNS.length + 1) }),
   ]);
 }
 
@@ -52,7 +64,7 @@ export function runTable(runs: readonly RunStatus[]): HTMLElement {
   const head = [
     el("th.tick", { scope: "col" }, el("span.unseen", {}, "Tick")),
     ["Run and model", "Started (UTC)", "Verdict"].map((title) => el("th", { scope: "col" }, title)),
-    FIGURE_COLUMNS.map(([title]) => el("th.figure", { scope: "col" }, title)),
+    [["Load"], ...FIGURE_COLUMNS].map(([title]) => el("th.figure", { scope: "col" }, title)),
   ];
   return el("table", { "aria-label": "Runs" }, [
     el("thead", {}, el("tr", {}, head)),

@@ -33,7 +33,7 @@ function noRuns(): HTMLElement {
       "No runs yet",
       noteOf(
         el("a", { href: "/new" }, "Start the first one"),
-        " from a short form. The examples there run against a simulator, so they need no server.",
+        " from a short form or a plan. It takes only the URL of your server.",
       ),
     );
 }

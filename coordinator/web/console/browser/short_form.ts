@@ -42,11 +42,16 @@ export function fieldOf({ key }: PlanProblem): string | undefined {
   return Object.keys(FIELD_KEYS).find((name) => name === key || FIELD_KEYS[name]!.test(key ?? ""));
 }
 
+/** The form's user has not seen the plan's key that a message begins with. */
+export function fieldMessage({ message }: PlanProblem): string {
+  return message.replace(/^\w+[.[]\S* must /, "Must ");
+}
+
 /** Marks the fields that have problems, and no others. */
 export function markFields(problems: readonly PlanProblem[]): void {
   for (const name of Object.keys(FIELD_KEYS)) {
     const own = problems.filter((problem) => fieldOf(problem) === name);
-    fill(byId(`${name}-problem`), [...new Set(own.map(({ message }) => message))].join(" "));
+    fill(byId(`${name}-problem`), [...new Set(own.map(fieldMessage))].join(" "));
     byId(name).ariaInvalid = String(own.length > 0);
   }
 }
