@@ -1,21 +1,14 @@
 import assert from "node:assert/strict";
 import { testFolder } from "./support/folder.ts";
 import { expectedOf, leavesOf } from "./support/plan_keys/trials.ts";
-import { runEntry } from "./support/process.ts";
+import { runVirtual } from "./support/scripts/run_virtual.ts";
 import type { Finding, Reach } from "./support/scripts/try_plan_keys.ts";
 import { sized } from "./support/size.ts";
 
-// The scripts run the whole product on virtual time. They get no permission to use the network.
-const denoFlags = ["--allow-read", "--allow-write", "--allow-env", "--allow-sys"];
-
 async function linesOf(script: string, ...args: string[]) {
   await using folder = await testFolder();
-  const ended = await runEntry(`tests/support/scripts/${script}`, [folder.path, ...args], {
-    denoFlags,
-    timeoutMs: 2_400_000,
-  });
-  assert.equal(ended.code, 0, ended.stderr);
-  return ended.stdout.trim().split("\n").map((line) => JSON.parse(line));
+  const output = await runVirtual(script, folder.path, ...args);
+  return output.trim().split("\n").map((line) => JSON.parse(line));
 }
 
 const reach = sized<Reach>({ quick: "somewhere", full: "everywhere" });

@@ -3,19 +3,13 @@ import { join } from "node:path";
 import { readExperiment } from "../coordinator/experiments/read.ts";
 import { readReport } from "../coordinator/store/read.ts";
 import { testFolder } from "./support/folder.ts";
-import { runEntry } from "./support/process.ts";
+import { runVirtual } from "./support/scripts/run_virtual.ts";
 import type { Observed } from "./support/scripts/run_experiment.ts";
-
-// The script runs the whole product on virtual time, and gets no permission to use the network.
-const denoFlags = ["--allow-read", "--allow-write", "--allow-env", "--allow-sys"];
 
 async function observe(folder: Awaited<ReturnType<typeof testFolder>>, plan: object, stopIn = -1) {
   const tokenizer = { pretrained_model_name_or_path: "./tokenizer" };
   await folder.write("plan.json", JSON.stringify({ tokenizer, ...plan }));
-  const args = [folder.path, String(stopIn)];
-  const options = { denoFlags, timeoutMs: 600_000 };
-  const { code, stderr } = await runEntry("tests/support/scripts/run_experiment.ts", args, options);
-  assert.equal(code, 0, stderr);
+  await runVirtual("run_experiment.ts", folder.path, String(stopIn));
   return JSON.parse(await Deno.readTextFile(join(folder.path, "observed.json"))) as Observed;
 }
 

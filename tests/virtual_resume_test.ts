@@ -2,10 +2,9 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import type { Report } from "../coordinator/report/schema.ts";
 import { testFolder } from "./support/folder.ts";
-import { runEntry } from "./support/process.ts";
+import { runVirtual } from "./support/scripts/run_virtual.ts";
 import type { Observed } from "./support/scripts/resume_runs.ts";
 
-const denoFlags = ["--allow-read", "--allow-write", "--allow-env", "--allow-sys"];
 const varied = { type: "uniform", min: 20, max: 40 };
 const data = { type: "random", input_distribution: varied, output_distribution: 2 };
 const stages = [4, 5, 6, 3].map((rate) => ({ rate, duration: 3 }));
@@ -64,9 +63,7 @@ Deno.test("a resumed run sends and reports what a whole one does", async (test) 
     load: { ...plan.load, base_seed: 7 },
   }]);
   await folder.write("plans.json", JSON.stringify(Object.fromEntries(plans)));
-  const script = "tests/support/scripts/resume_runs.ts";
-  const { code, stderr } = await runEntry(script, [folder.path], { denoFlags, timeoutMs: 600_000 });
-  assert.equal(code, 0, stderr);
+  await runVirtual("resume_runs.ts", folder.path);
   const read = async (...path: string[]) =>
     JSON.parse(await Deno.readTextFile(join(folder.path, ...path)));
   const observed: Observed = await read("observed.json");
