@@ -4,7 +4,7 @@ import { oldBrokerWarning } from "../../shared/bus/broker_version.ts";
 import { EXIT, InputError, RunError } from "../../shared/errors.ts";
 import { commandFor } from "../../shared/process/command_line.ts";
 import { exitCodeOf } from "../../shared/process/exit.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { userPath } from "../plan/paths.ts";
 import { type BrokerOptions, startBroker } from "./broker.ts";
 
 const HELP = `
@@ -42,7 +42,7 @@ function parseFlags(): Flags {
 
 function existingFile(flag: string, path: string): string {
   try {
-    return Deno.realPathSync(absolutePath(path, userDirectory()));
+    return Deno.realPathSync(userPath(path));
   } catch {
     throw new InputError(`${flag}: there is no file ${path}.`);
   }

@@ -1,9 +1,8 @@
 // The preflight of every cell of an experiment.
 import { UserError } from "../../shared/errors.ts";
-import { targetsOf } from "../../shared/plan/safety/allowed_targets.ts";
 import { counted, printable } from "../../shared/text.ts";
 import type { ExperimentPlan } from "../experiments/plan/expand.ts";
-import { sizeText } from "../experiments/plan/schedule.ts";
+import { sizeText } from "../experiments/plan/size.ts";
 import { openEveryFile, warningsBefore } from "../experiments/run/preflight.ts";
 import { SharedFleet } from "../experiments/run/shared_fleet.ts";
 import { renderCheck, unconfirmed } from "../terminal/check.ts";
@@ -29,8 +28,8 @@ export function renderValidExperiment(planned: ExperimentPlan, screen: Screen): 
 export async function checkCells(planned: ExperimentPlan, options: CheckOptions): Promise<boolean> {
   const [{ cells }, { screen, print }] = [planned, options];
   await openEveryFile(planned, options);
-  const origins = new Set(cells.flatMap(({ plan }) => targetsOf(plan)));
-  await using fleet = new SharedFleet(options.connect, [...origins]);
+
+  await using fleet = new SharedFleet(options.connect, cells);
   const lines: Line[] = [];
   let isShown = false;
   for (const { name, plan } of cells) {

@@ -4,7 +4,7 @@ import { EXIT, InputError, RunError } from "../../shared/errors.ts";
 import { agentsAt } from "../fleet/agents_at.ts";
 import { table } from "../terminal/layout.ts";
 import { screenOf } from "../terminal/progress.ts";
-import { addBrokerFlag, brokerOf } from "./broker_flag.ts";
+import { addBrokerFlag, brokerOf } from "./flags/broker.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 export const agentsCommand: Subcommand = {

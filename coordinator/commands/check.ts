@@ -7,11 +7,12 @@ import { addPlanFlags, openCommandLine } from "../plan/flags.ts";
 import { isExperiment, type OpenPlan } from "../plan/load.ts";
 import { Interrupted } from "../run/run.ts";
 import { screenOf } from "../terminal/progress.ts";
-import { addFleetFlags, connectOf, ignoredKeysOf } from "./broker_flag.ts";
-import { onStopSignal, withProgress } from "./console.ts";
+import { addBeforeEachFlag } from "./flags/before_each.ts";
+import { addFleetFlags, connectOf, ignoredKeysOf } from "./flags/broker.ts";
+import { withProgress } from "./output.ts";
 import { loadExperiments } from "./load_experiments.ts";
-import { addJunitFlag } from "./junit_flag.ts";
-import { addBeforeEachFlag } from "./one_run.ts";
+import { addJunitFlag } from "./flags/junit.ts";
+import { onStopSignal } from "./stop_signals.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 async function optionsOf(command: Command): Promise<CheckOptions> {

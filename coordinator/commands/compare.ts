@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { repeatable } from "../../shared/process/command_line.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 export const compareCommand: Subcommand = {
@@ -11,7 +12,7 @@ export const compareCommand: Subcommand = {
       .option(
         "--max-regression <PERCENT>",
         "exit 3 if a figure got worse by more; repeatable, and ttft.p99=20 limits one figure",
-        (text: string, earlier: string[] = []) => [...earlier, text],
+        repeatable,
       )
       .option("--strict", "exit 4 if the runs are not enough to rule out a regression")
       .option("--html <FILE>", "write a page")

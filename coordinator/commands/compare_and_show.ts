@@ -7,7 +7,7 @@ import { comparisonView, gatherCurves } from "../compare/views/page.ts";
 import { MAX_SUBJECTS, parseLimits } from "../compare/limits.ts";
 import type { Chart } from "../page/elements/chart.ts";
 import { viewPage } from "../page/page.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { userPath } from "../plan/paths.ts";
 import { namedFile } from "../store/named_file.ts";
 import { renderComparisons } from "../compare/views/terminal.ts";
 import { screenOf } from "../terminal/progress.ts";
@@ -25,16 +25,16 @@ export async function compareAndShow(paths: readonly string[], flags: Flags): Pr
   if (paths.length > MAX_SUBJECTS) {
     throw new InputError(`compare takes at most ${MAX_SUBJECTS} runs or experiments.`);
   }
-  const resolve = (path: string): string => absolutePath(path, userDirectory());
+
   const limits = parseLimits(flags.maxRegression ?? []);
   const asked = FILE_FLAGS.filter((flag) => flags[flag] !== undefined);
-  const targets = asked.map((flag) => resolve(flags[flag]!));
+  const targets = asked.map((flag) => userPath(flags[flag]!));
   if (new Set(targets).size < asked.length) {
     throw new InputError("Give each of --html, --markdown and --junit a file of its own.");
   }
   const writers = await Promise.all(asked.map((flag, at) => namedFile(`--${flag}`, targets[at]!)));
   const curves: Chart[][] = [];
-  const { all, json } = await compareStored(paths.map(resolve), {
+  const { all, json } = await compareStored(paths.map(userPath), {
     limits,
     strict: flags.strict,
     ...flags.html && { onCompared: gatherCurves(curves) },

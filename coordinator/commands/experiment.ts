@@ -31,10 +31,11 @@ import { originOf } from "../resume/origin.ts";
 import { Interrupted } from "../run/run.ts";
 import { type UploadOptions, uploadReport } from "../sinks/upload.ts";
 import { screenOf } from "../terminal/progress.ts";
-import { connectOf } from "./broker_flag.ts";
-import { onStopSignal, printUploads } from "./console.ts";
-import type { OnVerdict } from "./junit_flag.ts";
-import { executeShown, runBeforeEach } from "./one_run.ts";
+import { runBeforeEach } from "./flags/before_each.ts";
+import { connectOf } from "./flags/broker.ts";
+import { executeShown, printUploads } from "./output.ts";
+import type { OnVerdict } from "./flags/junit.ts";
+import { onStopSignal } from "./stop_signals.ts";
 
 export { checkCells, expandExperiment, renderValidExperiment };
 

@@ -14,12 +14,13 @@ import { Run, type RunOptions } from "../run/run.ts";
 import { uploadReport } from "../sinks/upload.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
-import { addFleetFlags, connectOf } from "./broker_flag.ts";
-import { onStopSignal, printUploads } from "./console.ts";
-import { addJunitFlag, type OnVerdict, withJunit } from "./junit_flag.ts";
+import { addBeforeEachFlag, runBeforeEach } from "./flags/before_each.ts";
+import { addFleetFlags, connectOf } from "./flags/broker.ts";
+import { executeShown, printUploads } from "./output.ts";
+import { addWebFlag } from "./flags/web.ts";
+import { addJunitFlag, type OnVerdict, withJunit } from "./flags/junit.ts";
 import { loadExperiments } from "./load_experiments.ts";
-import { addBeforeEachFlag, executeShown, runBeforeEach } from "./one_run.ts";
-import { addWebFlag } from "./serve.ts";
+import { onStopSignal } from "./stop_signals.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 function printSummary(report: Report): void {

@@ -5,9 +5,10 @@ import { parseAllowedTargets } from "../../shared/plan/safety/allowed_targets.ts
 import { repeatable } from "../../shared/process/command_line.ts";
 import { type ListenAddress, parseListenAddress } from "../../shared/process/monitoring.ts";
 import type { StopSignal } from "../../shared/process/signals.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
-import { addBrokerFlag, brokerOf } from "./broker_flag.ts";
-import { onStopSignal } from "./console.ts";
+import { userPath } from "../plan/paths.ts";
+import { addBrokerFlag, brokerOf } from "./flags/broker.ts";
+import { addWebFlag, loadWebServer } from "./flags/web.ts";
+import { onStopSignal } from "./stop_signals.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 interface Given {
@@ -21,22 +22,12 @@ const DEFAULT_PORT = "8089";
 /** Even a small machine may try a plan for a few agents. */
 const MAX_LOCAL_AGENTS = Math.max(4, navigator.hardwareConcurrency);
 
-export function addWebFlag(command: Command, purpose: string): Command {
-  const help = `${purpose}; any host but loopback needs TOKENFLEET_WEB_TOKEN`;
-  return command.option("--web <[HOST:]PORT>", help, parseListenAddress);
-}
-
-/** Deno would read the whole web server at every start if the path were a literal. */
-export function loadWebServer(): Promise<typeof import("../web/server.ts")> {
-  return import(import.meta.resolve("../web/server.ts"));
-}
-
 function addOrigins(entry: string, earlier: string[] = []): string[] {
   return [...earlier, ...parseAllowedTargets([entry])];
 }
 
 async function realFolder(flag: "--reports" | "--data", given: string): Promise<string> {
-  const path = absolutePath(given, userDirectory());
+  const path = userPath(given);
   try {
     if (flag === "--reports") await mkdir(path, { recursive: true });
     if (!(await stat(path)).isDirectory()) throw new Error("it is a file");

@@ -5,21 +5,17 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import { counted, printable } from "../../shared/text.ts";
 import { experimentFolderAt } from "../experiments/read.ts";
 import { isExperiment, openPlan } from "../plan/load.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { userDirectory, userPath } from "../plan/paths.ts";
 import { settleKilledBatch } from "../resume/cut_run.ts";
 import { uploadStoredReport } from "../sinks/stored_report.ts";
 import { rebuildReport } from "../store/rebuild.ts";
 import { screenOf } from "../terminal/progress.ts";
 import { renderSummary } from "../terminal/summary.ts";
-import { printUploads } from "./console.ts";
+import { printUploads } from "./output.ts";
 import { loadExperiments } from "./load_experiments.ts";
 import type { Subcommand } from "./subcommand.ts";
 
 // The commands that work on reports already on disk.
-
-function pathsOf({ args }: Command): string[] {
-  return args.map((path) => absolutePath(path, userDirectory()));
-}
 
 async function planIn(file: string): Promise<Plan> {
   const open = await openPlan({ file, overrides: [] }, { cwd: userDirectory(), env: Deno.env.get });
@@ -32,7 +28,7 @@ export const reportCommand: Subcommand = {
   declare: (command) => command.argument("<DIR>", "the folder of a run or an experiment"),
 
   async act(command: Command): Promise<number> {
-    const [folder] = pathsOf(command);
+    const [folder] = command.args.map(userPath);
     const experiment = await experimentFolderAt(folder!);
     if (experiment) return await (await loadExperiments()).showExperiment(experiment);
     await settleKilledBatch(folder!);
@@ -56,7 +52,7 @@ export const uploadCommand: Subcommand = {
       .argument("[PLAN]", "a plan whose `storage` to use in place of the stored one"),
 
   async act(command: Command): Promise<number> {
-    const [folder, planFile] = pathsOf(command);
+    const [folder, planFile] = command.args.map(userPath);
     const plan = planFile ? await planIn(planFile) : null;
     const options = { env: Deno.env.toObject(), planFile };
     const experiment = await experimentFolderAt(folder!);

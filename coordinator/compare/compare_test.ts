@@ -148,7 +148,7 @@ Deno.test("errors where there were none are a regression", () => {
   const { sentence } = outcomeOf(
     alone(compareReports(sample({}), sample({ errors: 1 }), "ttft=5")),
   );
-  assert.match(sentence, /ttft\.p99, which only one side measured/);
+  assert.match(sentence, /ttft\.p99, which only one side measured\. Beyond/);
 });
 
 Deno.test("what else differs is named, and a new seed is not", () => {

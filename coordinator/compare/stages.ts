@@ -1,6 +1,6 @@
 // Which stages of two setups stand for the same load.
 import { isDeepStrictEqual } from "node:util";
-import { isIdle } from "../../shared/load/stage.ts";
+import { isMeasuredStage } from "../../shared/load/stage.ts";
 import type { Warning } from "../../shared/warning.ts";
 import { formatNames, formatShape, formatStages } from "../report/numbers.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
@@ -8,7 +8,7 @@ import type { Report, ReportStage } from "../report/schema.ts";
 export type StagePair = readonly [ReportStage, ReportStage];
 
 export function measuredStages(report: Report): ReportStage[] {
-  return report.stages.filter(({ warmup, shape }) => !warmup && !isIdle(shape));
+  return report.stages.filter(isMeasuredStage);
 }
 
 /** Stages of the same load first; then, unless these are searches, the rest in order. */

@@ -6,7 +6,8 @@ import type { Warning } from "../../shared/warning.ts";
 import { experimentFolderAt, readExperiment } from "../experiments/read.ts";
 import { failedUnderLoad } from "../experiments/schema.ts";
 import { formatNames } from "../report/numbers.ts";
-import { locateReport, readReport } from "../store/read.ts";
+import { locateReport } from "../store/locate.ts";
+import { readReport } from "../store/read.ts";
 import type { Setup } from "./compare.ts";
 
 /** A setup whose reports are read only in its turn, since an experiment may have hundreds. */

@@ -117,7 +117,7 @@ function doubtText({ warnings, comparisons }: Comparisons, open: readonly Change
   const absent = open.filter(({ change: { a, b } }) => a === null || b === null);
   if (absent.length > 0) {
     const names = formatNames([...new Set(absent.map(({ change }) => change.metric))]);
-    return `The runs cannot tell for ${names}, which only one side measured`;
+    return `The runs cannot tell for ${names}, which only one side measured.`;
   }
   if (open.length > 0) {
     const suspects = open.toSorted((a, b) => +b.change.over_limit - +a.change.over_limit);

@@ -4,10 +4,10 @@ import { Histogram } from "../../shared/metrics/histogram.ts";
 import type { Span } from "../../shared/metrics/tally.ts";
 import { histogramOf, scaleOf, totalOf } from "../report/distribution.ts";
 import { itemsOf } from "../report/media.ts";
-import { lainStretches } from "../report/numbers.ts";
 import type { MetricName, ReportResults } from "../report/results_schema.ts";
 import type { Report, ReportStage } from "../report/schema.ts";
 import { lengthOf, ratio } from "../report/statistics.ts";
+import { resumeGaps } from "../results/time/resume_gaps.ts";
 import { jsonFile, type ReportFile } from "./report_file.ts";
 
 // inference-perf's lifecycle files, with its keys and units.
@@ -191,7 +191,7 @@ function adapterStems(report: Report): Map<string, string> {
 
 /** These files take their rates over spans, which must leave out the gap before a resume. */
 export function withoutResumeGaps(results: ReportResults, report: Report): ReportResults {
-  const gaps = lainStretches(report);
+  const gaps = resumeGaps(report);
   const shortened = (span: Span | null): Span | null =>
     span && {
       first: span.first,

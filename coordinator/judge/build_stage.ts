@@ -1,6 +1,6 @@
 // Turns one stage's record into its entry in the report: its figures, thresholds and conclusion.
 import { tabulate } from "../../shared/collections.ts";
-import { isIdle } from "../../shared/load/stage.ts";
+import { isIdle, isMeasuredStage } from "../../shared/load/stage.ts";
 import { EXEMPLAR_KINDS } from "../../shared/metrics/exemplars.ts";
 import type { ReportStage } from "../report/schema.ts";
 import {
@@ -105,10 +105,8 @@ export function stageOf(record: RunRecord, stage: StageRecord): ConcludedStage {
   const shortfall = shortfallOf({ ...stage, ...results, regions }, setting);
   const growth = queueGrowthOf(stage);
   const filling = stillFilling({ shape: stage.shape, ...results });
-  const thresholds = stage.warmup || isIdle(stage.shape)
-    ? []
-    : checkThresholds(record, stage, shortfall)
-      .map((result) => isSearch(record) ? inSearch(result, growth, filling) : result);
+  const thresholds = !isMeasuredStage(stage) ? [] : checkThresholds(record, stage, shortfall)
+    .map((result) => isSearch(record) ? inSearch(result, growth, filling) : result);
   // A lag that is small beside the latencies still matters if it could have caused a shortfall or a
   // miss.
   const wasDecisive = shortfall

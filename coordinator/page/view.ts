@@ -3,20 +3,25 @@ import { clip, counted } from "../../shared/text.ts";
 import { answerOf } from "../judge/answers/answer.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
 import { byLoad } from "../judge/conclusions/knee.ts";
-import { formatDuration, formatNames, formatNumber, lainSeconds } from "../report/numbers.ts";
+import { formatDuration, formatNames, formatNumber } from "../report/numbers.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
-import type { Report, Tone } from "../report/schema.ts";
+import type { Report } from "../report/schema.ts";
 import { ratio } from "../report/statistics.ts";
+import { resumeGapSeconds } from "../results/time/resume_gaps.ts";
+import { banner, formatStart, type Headline } from "./elements/banner.ts";
+import { chartGrid, chartSection } from "./elements/chart_grid.ts";
+import { cacheSection } from "./sections/cache.ts";
 import { answerLines, capacity } from "./sections/capacity.ts";
-import type { Chart, View } from "./elements/chart.ts";
+import type { View } from "./elements/chart.ts";
 import { checks } from "./sections/checks.ts";
-import { badge, type Content, heading, type Markup, markup, tool } from "./elements/markup.ts";
+import { type Content, heading, type Markup, markup } from "./elements/markup.ts";
 import { datasetSection } from "./sections/dataset.ts";
+import { exemplarSection } from "./sections/exemplars.ts";
 import { mediaSection } from "./sections/media.ts";
 import { adapterSection, regionSection, stagesBy, workloadSection } from "./sections/parts.ts";
-import { exemplarSection, replicaSection } from "./sections/replicas.ts";
+import { replicaSection } from "./sections/replicas.ts";
 import { percentileCharts, throughputCharts, workloadCharts } from "./charts/stage_charts.ts";
-import { cacheSection, sessionSection } from "./sections/sessions.ts";
+import { sessionSection } from "./sections/sessions.ts";
 import {
   agentTable,
   distributionTable,
@@ -32,14 +37,6 @@ import { errorCharts, serverCharts, timeAxisOf, timelineCharts } from "./charts/
 import { withBreaks } from "./charts/time_breaks.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 
-/** What leads a page. */
-export interface Headline {
-  readonly word: string;
-  readonly tone: Tone;
-  readonly sentence: string;
-  readonly extra?: Content;
-}
-
 const MAX_NAME_LENGTH = 120;
 const MAX_PLAN_LINES = 2000;
 const LOADS_NOTE = "A point for each stage, hollow unless its load was shown to hold.";
@@ -50,15 +47,6 @@ const TIMELINE_NOTE = "Bands are stages, and dotted lines are fleet events. " +
 export function modelOf(found: readonly string[], plan: Report["plan"]): string | null {
   const model = [...new Set(found)].join(", ") || plan.server.model_name;
   return model === undefined ? null : clip(model, MAX_NAME_LENGTH);
-}
-
-export function formatStart(startedAt: string): string {
-  return `${new Date(startedAt).toISOString().slice(0, 16).replace("T", " ")} UTC`;
-}
-
-export function banner({ word, tone, sentence, extra }: Headline, facts: Content[] = []): Markup {
-  return markup`<div class="card banner ${tone}"><h1>${badge(word, tone)}${sentence}</h1>${extra}
-<ul class="facts">${facts.map((fact) => fact && markup`<li>${fact}</li>`)}</ul></div>`;
 }
 
 function modelNames(report: Report): string | null {
@@ -95,29 +83,9 @@ export function factsOf(report: Report, seconds: number): Content[] {
       `inputs and ${formatNumber(input_tokens.mean)} tokens a request`,
     agents.length > 0 && formatFleet(agents),
     stages.length > 0 &&
-    `${counted(stages.length, "stage")} in ${formatDuration(seconds - lainSeconds(report))}`,
+    `${counted(stages.length, "stage")} in ${formatDuration(seconds - resumeGapSeconds(report))}`,
     report.started_at && formatStart(report.started_at),
   ];
-}
-
-export function chartSection(
-  title: string,
-  explanation: string,
-  charts: readonly Chart[],
-): Content {
-  return charts.length === 0 ? null : [heading(title, explanation), chartGrid(charts)];
-}
-
-function chartGrid(charts: readonly Chart[]): Markup {
-  const figures = charts.map(({ id, title: name, axis }) =>
-    markup`<figure class="card"><figcaption><span>${name}</span> <span class="tools">${
-      [...axis === "time" ? ["out", "in"] as const : [], ...["png", "csv"] as const]
-        .map((one) => tool(one, `${name}, by ${axis}`))
-    }</span></figcaption>
-<div id="chart-${id}" class="plot" role="group" tabindex="0" aria-label="Chart: ${name}, by ${axis}. The arrow keys read its points."></div></figure>`
-  );
-  const layout = charts[0]!.axis === "time" ? "wide" : "narrow";
-  return markup`<div class="charts ${layout}">${figures}</div>`;
 }
 
 function setup({ tokenizer, dataset, traces = [], plan, id, version }: Report): Markup {

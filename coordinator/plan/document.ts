@@ -17,7 +17,7 @@ import {
 import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { countLineEnds, fileError, MEGABYTE } from "../io/text_file.ts";
-import { shownKey } from "./problems.ts";
+import { shownKey } from "./key_paths.ts";
 import { pathOf, type Shape, shapeAt as shapeInPlan } from "./shape.ts";
 
 export const MAX_PLAN_MEGABYTES = 1;

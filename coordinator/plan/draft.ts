@@ -1,10 +1,9 @@
 import { isMap } from "../../shared/collections.ts";
 import { InputError } from "../../shared/errors.ts";
-import { dig } from "../../shared/json.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { printable } from "../../shared/text.ts";
 import type { Document } from "./document.ts";
-import { startsWith } from "./problems.ts";
+import { startsWith, valueAt } from "./key_paths.ts";
 import { pathOf } from "./shape.ts";
 
 /** A flag as typed: a short one such as `--rate`, or a dotted one such as `--load.interval`. */
@@ -15,10 +14,6 @@ export interface Override {
 
 export function flagError(flag: string, problem: string): InputError {
   return new InputError(printable(`${flag}: ${problem}.`));
-}
-
-export function valueAt(tree: unknown, path: KeyPath): unknown {
-  return dig(tree, ...path) ?? undefined;
 }
 
 /** A value that a flag gave, or that was taken from another place in the plan. */

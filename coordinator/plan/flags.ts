@@ -5,7 +5,7 @@ import { commandFor, repeatable } from "../../shared/process/command_line.ts";
 import { flagError, type Override } from "./draft.ts";
 import { apiOfBatch } from "../data/datasets/batch_routes.ts";
 import { type OpenPlan, openPlan } from "./load.ts";
-import { absolutePath, userDirectory } from "./paths.ts";
+import { userDirectory, userPath } from "./paths.ts";
 import { nearest } from "./problems.ts";
 import { keysBelow, pathOf, PLAN_SHAPE, shapeAt } from "./shape.ts";
 import { SHORT_FLAGS } from "./short_flags.ts";
@@ -119,5 +119,5 @@ export async function openCommandLine(
 /** The absolute path of the plan file that a parsed command names, if any. */
 export function planFileOf(command: Command): string | undefined {
   const file = splitArguments(command).files[0] ?? command.getOptionValue("config_file");
-  return file && absolutePath(file, userDirectory());
+  return file && userPath(file);
 }

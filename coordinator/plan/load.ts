@@ -13,6 +13,7 @@ import { fileError, readText } from "../io/text_file.ts";
 import { type Document, MAX_PLAN_MEGABYTES, readDocument } from "./document.ts";
 import { Draft, type Override } from "./draft.ts";
 import { writingOf, writtenAs } from "./ignored_keys.ts";
+import { shownKey, startsWith } from "./key_paths.ts";
 import { addDefaultLoad } from "./load_flags.ts";
 import { placedInMix, withImpliedInWorkloads } from "./mix_notes.ts";
 import { applyOverrides } from "./overrides.ts";
@@ -23,16 +24,20 @@ import {
   userDirectory,
   withMovedInputs,
 } from "./paths.ts";
-import { problemOf, shownKey, startsWith } from "./problems.ts";
+import { problemOf } from "./problems.ts";
 import { isSavedByInferencePerf, isSavedConfig, readFound } from "./saved_config.ts";
 import { tidy } from "./tidy.ts";
 
 export const MAX_PROBLEMS_SHOWN = 30;
 
+/** A problem as a line of an error, led by the file and line or the flag that caused it. */
+export function placed(draft: Draft, { path, message }: Problem): string {
+  return printable(`${draft.placeOf(path)}: ${message}${/[.?]$/.test(message) ? "" : "."}`);
+}
+
 export function errorFor(draft: Draft, problems: Problem[]): InputError {
   const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
-    const stop = /[.?]$/.test(message) ? "" : ".";
-    return printable(`${draft.placeOf(path)}: ${shownKey(path)} ${message}${stop}`);
+    return placed(draft, { path, message: `${shownKey(path)} ${message}` });
   }).sort(new Intl.Collator("en", { numeric: true }).compare);
   const hidden = problems.length - lines.length;
   if (hidden > 0) lines.push(`And ${counted(hidden, "more problem")}.`);

@@ -9,7 +9,7 @@ import { withApiOfUrls } from "../../shared/plan/values/server_url.ts";
 import { withheldFrom } from "../../shared/plan/workloads.ts";
 import { isMap } from "../../shared/collections.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { shownKey, valueAt } from "./problems.ts";
+import { shownKey, valueAt } from "./key_paths.ts";
 import { isDefault } from "./shape.ts";
 
 const SECTIONS = ["server", "api", "tokenizer", "data"];

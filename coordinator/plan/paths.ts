@@ -88,3 +88,8 @@ export function inputPathsOf(plan: Plan, schema = planSchema): MarkedText[] {
   return textsOf(schema, plan).filter(isLocalInput)
     .filter(({ mark, text }) => mark !== "tokenizer_path" || isAbsolute(text));
 }
+
+/** A path as the user typed it on the command line, made absolute. */
+export function userPath(path: string): string {
+  return absolutePath(path, userDirectory());
+}

@@ -2,33 +2,11 @@ import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import type { Problem } from "../../shared/plan/values/fields.ts";
-import { clip } from "../../shared/text.ts";
 import { isDistribution, keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
 
 /** A problem that also explains whatever else is reported at or below `explains`. */
 export interface Finding extends Problem {
   explains?: KeyPath;
-}
-
-export function startsWith(path: KeyPath, prefix: KeyPath): boolean {
-  return prefix.every((key, index) => key === path[index]);
-}
-
-function childAt(tree: unknown, key: string | number): unknown {
-  const has = typeof tree === "object" && tree !== null && Object.hasOwn(tree, key);
-  return has ? Reflect.get(tree, key) ?? undefined : undefined;
-}
-
-export function valueAt(tree: unknown, path: KeyPath): unknown {
-  return path.reduce(childAt, tree);
-}
-
-/** A mistyped key can have its value stuck to it, as in `api_key:abc`; that part is left out. */
-export function shownKey(path: KeyPath): string {
-  const parts = path.map((key) =>
-    typeof key === "number" ? `[${key}]` : `.${clip(key, 60).replace(/([:=\s]).+/s, "$1…")}`
-  );
-  return parts.join("").slice(1) || "the plan";
 }
 
 /** The choice that `written` is probably a slip for. */

@@ -4,7 +4,8 @@ import type { Environment } from "../../shared/environment.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { REDACTED } from "../../shared/text.ts";
 import { MAX_DEPTH } from "./document.ts";
-import { type Finding, nearest, shownKey, unknownKey } from "./problems.ts";
+import { shownKey } from "./key_paths.ts";
+import { type Finding, nearest, unknownKey } from "./problems.ts";
 import { childOf, isDistribution, PLAN_SHAPE, type Shape, shapeAt } from "./shape.ts";
 import { patternOf, unsupportedKey, unsupportedText } from "./unsupported.ts";
 

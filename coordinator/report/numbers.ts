@@ -63,24 +63,6 @@ export function formatNames(names: readonly (string | number)[], most = 5): stri
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }
 
-interface Tries {
-  readonly stages: readonly { start: number; end: number | null }[];
-  readonly resumes?: readonly { stage: number }[] | undefined;
-}
-
-/** The gaps in a resumed run, each from the last stage that it kept to the first new one. */
-export function lainStretches({ stages, resumes = [] }: Tries): [from: number, to: number][] {
-  return stages.flatMap(({ start }, at): [number, number][] =>
-    at > 0 && resumes.some(({ stage }) => stage === at)
-      ? [[stages[at - 1]!.end ?? start, start]]
-      : []
-  );
-}
-
-export function lainSeconds(run: Tries): number {
-  return lainStretches(run).reduce((sum, [from, to]) => sum + to - from, 0);
-}
-
 /** "stage 2", "stages 0, 1, 4", "stages 0, 1, 2, 3, 4 and 7 more". */
 export function formatStages(stages: readonly { index: number }[]): string {
   return `stage${stages.length === 1 ? "" : "s"} ${formatNames(stages.map(({ index }) => index))}`;

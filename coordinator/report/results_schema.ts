@@ -221,3 +221,11 @@ export const resultsSchema = statisticsSchema.extend({
   histograms: z.record(z.string(), z.string()),
 });
 export type ReportResults = z.infer<typeof resultsSchema>;
+
+/** At the steady rate of requests, where there is one, so that the two agree. */
+export function inputRateOf(
+  { inputs_per_sec, requests_per_sec, steady }: Statistics,
+): number | null {
+  if (!inputs_per_sec || !requests_per_sec || !steady) return inputs_per_sec ?? null;
+  return inputs_per_sec * steady.requests_per_sec / requests_per_sec;
+}

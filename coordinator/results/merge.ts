@@ -56,24 +56,20 @@ export function resultsIn(stage: StageRecord, selector: Group): Results {
   }
   // Only a request that started has an adapter or a replica, so none of theirs is unsent or lost.
   const tally = stage.cells.select(selector);
-  const { succeeded, failed, cancelled } = tally.counters;
-  const planned = succeeded + failed + cancelled;
-  const requests = { planned, succeeded, failed, cancelled, unsent: 0, lost: 0 };
+  const { counters } = tally;
+  const requests = allEnded(counters.succeeded, counters.failed, counters.cancelled);
+  const sessions = allEnded(
+    counters.sessions_succeeded,
+    counters.sessions_failed,
+    counters.sessions_cancelled,
+  );
   const hasSessions = stage.requests.sessions && selector.replica === undefined;
-  return { requests: { ...requests, ...hasSessions && { sessions: endedSessions(tally) } }, tally };
+  return { requests: { ...requests, ...hasSessions && { sessions } }, tally };
 }
 
-function endedSessions({ counters }: Tally): Fates {
-  const { sessions_succeeded: succeeded, sessions_failed: failed } = counters;
-  const { sessions_cancelled: cancelled } = counters;
-  return {
-    planned: succeeded + failed + cancelled,
-    succeeded,
-    failed,
-    cancelled,
-    unsent: 0,
-    lost: 0,
-  };
+function allEnded(succeeded: number, failed: number, cancelled: number): Fates {
+  const planned = succeeded + failed + cancelled;
+  return { planned, succeeded, failed, cancelled, unsent: 0, lost: 0 };
 }
 
 /** A stage's results by name. Replicas also account for the requests that had none. */

@@ -1,7 +1,6 @@
 // Opens the folder of a run that did not end, and reads what it had finished.
 import { appendFileSync, existsSync, truncateSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { commandFor } from "../../shared/process/command_line.ts";
 import { CHECKPOINT_NAME } from "../formats/report_file.ts";
@@ -11,8 +10,9 @@ import type { Report } from "../report/schema.ts";
 import type { Finished } from "../results/earlier.ts";
 import { CheckpointWriter } from "../store/checkpoint.ts";
 import { BATCH_NAME } from "../store/folder.ts";
-import { type Lock, LOCK_NAME, tryLock } from "../store/lock.ts";
-import { locateReport, readReport } from "../store/read.ts";
+import { locateReport } from "../store/locate.ts";
+import { type Lock, LOCK_NAME, tryLock, tryLockStored } from "../store/lock.ts";
+import { readReport } from "../store/read.ts";
 import { cutBatch, type EndedRows, endedRows, rowCount } from "./cut_batch.ts";
 import { JOURNAL_NAME, lastSavepoint, type Place, readJournal } from "./journal.ts";
 import { NO_FLAGS, type Origin } from "./origin.ts";
@@ -53,9 +53,7 @@ export function canResume({ ending }: Pick<Report, "ending">): boolean {
 }
 
 export async function holdFolder(folder: string, prefix: string): Promise<HeldFolder> {
-  const release = await tryLock(join(folder, prefix + LOCK_NAME)).catch((error: unknown): never => {
-    throw fileError(folder, null, `cannot be written (${messageOf(error)}). Work on a copy.`);
-  });
+  const release = await tryLockStored(folder, prefix);
   if (release !== null) return { release, [Symbol.asyncDispose]: release };
   throw fileError(folder, null, "is in use by a run that is still going. Wait for it, or stop it.");
 }

@@ -9,10 +9,10 @@ import { redactPlan, secretsOf } from "../../shared/plan/safety/secrets.ts";
 import { type Plan, planSchema } from "../../shared/plan/schema.ts";
 import { type KeyPath, mapTexts, textsOf } from "../../shared/plan/values/marks.ts";
 import { printable, REDACTED } from "../../shared/text.ts";
-import { type Draft, valueAt } from "../plan/draft.ts";
+import type { Draft } from "../plan/draft.ts";
 import { amended } from "../plan/ignored_keys.ts";
+import { shownKey, startsWith, valueAt } from "../plan/key_paths.ts";
 import { addDefaults, type OpenPlan, openPlan, parsePlan } from "../plan/load.ts";
-import { shownKey, startsWith } from "../plan/problems.ts";
 import { formatNames } from "../report/numbers.ts";
 
 /** What the command line did to the plan file. */

@@ -9,7 +9,8 @@ import { LOG_NAMES } from "../formats/record_log.ts";
 import { changesOf, SUMMARY_NAME } from "../formats/report_file.ts";
 import { fileError } from "../io/text_file.ts";
 import type { Report } from "../report/schema.ts";
-import { locateReport, readReport, type ReportLocation } from "../store/read.ts";
+import { locateReport, type ReportLocation } from "../store/locate.ts";
+import { readReport } from "../store/read.ts";
 import { isUsersSummary } from "../store/write.ts";
 import { type UploadOptions, uploadReport, type UploadResult } from "./upload.ts";
 

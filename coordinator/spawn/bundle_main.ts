@@ -4,7 +4,7 @@ import { EXIT, InputError, messageOf } from "../../shared/errors.ts";
 import { commandFor } from "../../shared/process/command_line.ts";
 import { exitCodeOf } from "../../shared/process/exit.ts";
 import { printable } from "../../shared/text.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
+import { userPath } from "../plan/paths.ts";
 import { buildBundle, SOURCE_ROOT } from "./bundle.ts";
 
 async function filesFor(edge: boolean): Promise<Record<string, string>> {
@@ -37,9 +37,7 @@ async function main(): Promise<number> {
     .exitOverride()
     .parse(Deno.args, { from: "user" })
     .opts<{ edge?: boolean; out?: string }>();
-  const folder = out === undefined
-    ? join(Deno.cwd(), "dist", edge ? "edge" : "")
-    : absolutePath(out, userDirectory());
+  const folder = out === undefined ? join(Deno.cwd(), "dist", edge ? "edge" : "") : userPath(out);
   for (const [name, text] of Object.entries(await filesFor(edge))) await write(folder, name, text);
   return EXIT.ok;
 }

@@ -2,13 +2,11 @@
 // changed. Rewriting a long run's report every few seconds would cost the square of its length.
 import { appendFile, readFile } from "node:fs/promises";
 import { z } from "zod";
-import { messageOf, RunError } from "../../shared/errors.ts";
 import { sha256 } from "../../shared/sha256.ts";
-import { printable } from "../../shared/text.ts";
 import { changesOf } from "../formats/report_file.ts";
 import { removeQuietly } from "../io/atomic_write.ts";
 import type { Report } from "../report/schema.ts";
-import { writeReport } from "./write.ts";
+import { writeError, writeReport } from "./write.ts";
 
 /** A report up to this size is always written whole. */
 const SMALL_BYTES = 128 * 1024;
@@ -63,7 +61,7 @@ export class CheckpointWriter {
       const line = `{"sha256":"${stored.sha256}","parts":[${changed.join(",")}]}\n`;
       if (line.length <= stored.room) {
         await appendFile(changesOf(path), line, { flush: true }).catch((error: unknown): never => {
-          throw new RunError(printable(`Could not write ${changesOf(path)}: ${messageOf(error)}`));
+          throw writeError(changesOf(path), error);
         });
         this.#stored = { ...stored, parts, room: stored.room - line.length };
         return line.length;

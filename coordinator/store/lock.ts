@@ -1,4 +1,7 @@
+import { join } from "node:path";
+import { messageOf } from "../../shared/errors.ts";
 import { removeQuietly } from "../io/atomic_write.ts";
+import { fileError } from "../io/text_file.ts";
 
 export const LOCK_NAME = "report.lock";
 
@@ -56,4 +59,11 @@ export async function tryLock(path: string): Promise<Lock | null> {
     file.close();
   }
   return Object.assign(release, { isHeld: async () => held && await isStillAt(path, file) });
+}
+
+/** As `tryLock`, for a command that will write to a stored run's or experiment's folder. */
+export function tryLockStored(folder: string, prefix: string = ""): Promise<Lock | null> {
+  return tryLock(join(folder, prefix + LOCK_NAME)).catch((error: unknown): never => {
+    throw fileError(folder, null, `cannot be written (${messageOf(error)}). Work on a copy.`);
+  });
 }

@@ -1,69 +1,19 @@
-import { readdir } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
 import type { z } from "zod";
 import { isMap } from "../../shared/collections.ts";
 import { type InputError, messageOf } from "../../shared/errors.ts";
 import { clip } from "../../shared/text.ts";
 import { VERSION } from "../../shared/version.ts";
-import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { fileError, readText, statOrNull } from "../io/text_file.ts";
+import { fileError, readText } from "../io/text_file.ts";
 import { type Report, REPORT_FORMAT, reportSchema } from "../report/schema.ts";
 import { applyChanges } from "./checkpoint.ts";
 import { type Damage, damageIn } from "./damage.ts";
+import { locateReport } from "./locate.ts";
 
 const MAX_MEGABYTES = 400;
 /** To list every problem of a damaged file would take far more memory than the file. */
 const TO_FIRST_PROBLEM = { abortEarly: true, reportInput: false };
 /** An object takes some 60 bytes of memory, and a real report has one in over 50 characters. */
 const DENSE = { objects: 500_000, charactersEach: 16 };
-
-export interface ReportLocation {
-  readonly file: string;
-  readonly folder: string;
-  /** What the names of the report's other files start with. */
-  readonly prefix: string;
-  readonly isCheckpoint: boolean;
-}
-
-/** Null for a name that is neither a report's nor a checkpoint's. */
-function prefixOf(name: string): string | null {
-  const ending = [REPORT_NAME, CHECKPOINT_NAME].find((one) => name.endsWith(one));
-  return ending === undefined ? null : name.slice(0, -ending.length);
-}
-
-async function locate(folder: string, prefix: string): Promise<ReportLocation> {
-  const isCheckpoint = await statOrNull(join(folder, prefix + REPORT_NAME)) === null;
-  const file = join(folder, prefix + (isCheckpoint ? CHECKPOINT_NAME : REPORT_NAME));
-  return { file, folder, prefix, isCheckpoint };
-}
-
-async function locateIn(folder: string): Promise<ReportLocation> {
-  const names = await readdir(folder).catch((error: unknown): never => {
-    throw fileError(folder, null, `cannot be read: ${messageOf(error)}`);
-  });
-  const prefixes = [...new Set(names.flatMap((name) => prefixOf(name) ?? []))].sort();
-  const found = await Promise.all(prefixes.map((prefix) => locate(folder, prefix)));
-  if (found.length === 1) return found[0]!;
-  if (found.length > 1) {
-    const files = found.map(({ file }) => basename(file)).join(", ");
-    throw fileError(folder, null, `holds several reports (${files}); give the path of one.`);
-  }
-  const foreign = names.some((name) => name.endsWith("_lifecycle_metrics.json"))
-    ? " Its lifecycle files, such as inference-perf writes, lack the histograms that are needed."
-    : "";
-  throw fileError(folder, null, `holds no ${REPORT_NAME} and no ${CHECKPOINT_NAME}.${foreign}`);
-}
-
-/** `path` is a report folder, or the report's own file. */
-export async function locateReport(path: string): Promise<ReportLocation> {
-  const info = await statOrNull(path);
-  if (info === null) throw fileError(path, null, "no such report folder or file.");
-  if (info.isDirectory) return await locateIn(path);
-  const [folder, name] = [dirname(path), basename(path)];
-  const prefix = prefixOf(name);
-  if (prefix !== null) return await locate(folder, prefix);
-  return { file: path, folder, prefix: `${name.split(".")[0]}_`, isCheckpoint: false };
-}
 
 function isTooDense(text: string): boolean {
   let room = Math.max(DENSE.objects, text.length / DENSE.charactersEach);

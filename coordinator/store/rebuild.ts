@@ -1,12 +1,11 @@
 import { join } from "node:path";
-import { messageOf } from "../../shared/errors.ts";
 import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
 import { repairLogs } from "../formats/record_log.ts";
-import { fileError } from "../io/text_file.ts";
 import type { Report } from "../report/schema.ts";
 import { removeCheckpoint } from "./checkpoint.ts";
-import { LOCK_NAME, tryLock } from "./lock.ts";
-import { locateReport, readReport } from "./read.ts";
+import { locateReport } from "./locate.ts";
+import { tryLockStored } from "./lock.ts";
+import { readReport } from "./read.ts";
 import { writeDerivedFiles, writeReport } from "./write.ts";
 
 interface Rebuilt {
@@ -21,9 +20,7 @@ interface Rebuilt {
 export async function rebuildReport(path: string): Promise<Rebuilt> {
   const { folder, prefix } = await locateReport(path);
   const pathOf = (name: string): string => join(folder, prefix + name);
-  const release = await tryLock(pathOf(LOCK_NAME)).catch((error: unknown): never => {
-    throw fileError(folder, null, `cannot be written (${messageOf(error)}). Work on a copy.`);
-  });
+  const release = await tryLockStored(folder, prefix);
   if (release === null) return { report: await readReport(path), files: [], live: true };
   try {
     // Looked up again under the lock, in case the run has just finished.

@@ -6,22 +6,30 @@ import { SUMMARY_MARK, SUMMARY_NAME } from "../formats/report_file.ts";
 import { writeAtomically } from "../io/atomic_write.ts";
 import type { Report } from "../report/schema.ts";
 
-/** Indented for people, except the lists of thousands, which get a line for each entry. */
-function serialize({ agents, timeline, ...rest }: Report): string {
-  const list = (items: readonly unknown[]): string =>
-    `[${items.map((item) => `\n${JSON.stringify(item)}`).join(",")}\n ]`;
-  const head = JSON.stringify(rest, null, 1).slice(0, -"\n}".length);
-  return `${head},\n "agents": ${list(agents)},\n "timeline": ${list(timeline)}\n}\n`;
+/** JSON that is indented for people, and ends in the long `lists`, with a line for each entry. */
+export function jsonWithLists(
+  head: object,
+  lists: Readonly<Record<string, readonly unknown[]>>,
+): string {
+  const tail = Object.entries(lists).map(([key, items]) =>
+    `,\n "${key}": [${items.map((item) => `\n${JSON.stringify(item)}`).join(",")}\n ]`
+  );
+  return `${JSON.stringify(head, null, 1).slice(0, -"\n}".length)}${tail.join("")}\n}\n`;
+}
+
+export function writeError(path: string, error: unknown): RunError {
+  return new RunError(printable(`Could not write ${path}: ${messageOf(error)}`));
 }
 
 /** Returns the text written. */
 export async function writeReport(path: string, report: Report): Promise<string> {
   try {
-    const text = serialize(report);
+    const { agents, timeline, ...rest } = report;
+    const text = jsonWithLists(rest, { agents, timeline });
     await writeAtomically(path, text);
     return text;
   } catch (error) {
-    throw new RunError(printable(`Could not write ${path}: ${messageOf(error)}`));
+    throw writeError(path, error);
   }
 }
 

@@ -32,8 +32,7 @@ import { aboutWorkloads } from "../results/workload_state.ts";
 import type { Checked, CheckedWorkload, Split } from "../run/check.ts";
 import { corpusTexts } from "./corpus_texts.ts";
 import { labelled, page, type Screen } from "./layout.ts";
-
-type Line = [label: string, text: string];
+import { type Line, underLabel } from "./summary_lines.ts";
 
 const LABEL_WIDTH = 11;
 
@@ -112,8 +111,8 @@ function readingLines(reading: DatasetReading): Line[] {
   const uses = [...Map.groupBy(reading.columns, ({ read_as }) => read_as)]
     .map(([use, columns]) => `${columns.map(({ name }) => name).join(", ")}: ${use}`);
   return [
-    ...uses.map((text, at): Line => [at === 0 ? "Columns" : "", text]),
-    ...unsentSentences(reading).map((text, at): Line => [at === 0 ? "Not sent" : "", text]),
+    ...underLabel("Columns", uses),
+    ...underLabel("Not sent", unsentSentences(reading)),
   ];
 }
 
@@ -219,9 +218,7 @@ function dataLines(
     ...[...encodings].map(([path, name]): Line => ["Encoding", `${name} in ${path}`]),
     ...traces.map((trace): Line => [traceLabel(trace), traceText(trace)]),
     ...dataset ? datasetLines(dataset, plan) : [],
-    ...sessions
-      ? corpusTexts(sessions, plan).map((text, at): Line => [at === 0 ? "Sessions" : "", text])
-      : [],
+    ...sessions ? underLabel("Sessions", corpusTexts(sessions, plan)) : [],
   ];
 }
 

@@ -1,6 +1,6 @@
-import { counted } from "../../shared/text.ts";
 import { formatService, successions } from "../report/roster.ts";
 import type { Report, ReportAgent } from "../report/schema.ts";
+import { type Line, more, underLabel } from "./summary_lines.ts";
 
 const MAX_PLACES = 4;
 const MAX_HOLDERS = 3;
@@ -10,7 +10,7 @@ function holder(agent: ReportAgent): string {
 }
 
 /** A line for each place in the fleet that changed hands or fell vacant. */
-export function serviceLines({ agents }: Report): [label: string, text: string][] {
+export function serviceLines({ agents }: Report): Line[] {
   const places = successions(agents);
   const hasRegions = agents.some(({ region }) => region !== agents[0]!.region);
   const lines = places.slice(0, MAX_PLACES).map((holders) => {
@@ -18,7 +18,5 @@ export function serviceLines({ agents }: Report): [label: string, text: string][
     if (told.length > MAX_HOLDERS) told.splice(1, told.length - 2, `${told.length - 2} others`);
     return `${hasRegions ? `${holders[0]!.region}: ` : ""}${told.join(", then ")}`;
   });
-  const more = places.length - lines.length;
-  if (more > 0) lines.push(`and ${counted(more, "more place")}; see report.html`);
-  return lines.map((text, at) => [at === 0 ? "Served" : "", text]);
+  return [...underLabel("Served", lines), ...more(places.length, MAX_PLACES, "place")];
 }

@@ -1,5 +1,5 @@
 import stringWidth from "string-width";
-import { isIdle } from "../../shared/load/stage.ts";
+import { isMeasuredStage } from "../../shared/load/stage.ts";
 import { counted } from "../../shared/text.ts";
 import { ABSENT, formatNumber, formatShare } from "../report/numbers.ts";
 import { ratesOf, type Statistics } from "../report/results_schema.ts";
@@ -37,7 +37,7 @@ export function stagesBy(
   screen: Screen,
 ): string[] {
   const names = Object.keys(report[`${noun}s`] ?? {});
-  const stages = shown.filter(({ warmup, shape }) => !warmup && !isIdle(shape));
+  const stages = shown.filter(isMeasuredStage);
   if (report.search !== null || names.length < 2 || stages.length < 2) return [];
   const columns = names.map((name) => columnOf(stages, noun, name, tail));
   function linesFor(count: number): string[] {

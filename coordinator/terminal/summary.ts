@@ -14,7 +14,6 @@ import {
   formatShape,
   formatShare,
   formatStages,
-  lainSeconds,
 } from "../report/numbers.ts";
 import type { Statistics } from "../report/results_schema.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
@@ -22,6 +21,7 @@ import { failoverText } from "../report/routes.ts";
 import type { Cost, Report } from "../report/schema.ts";
 import { traceLabel, traceText } from "../report/traces.ts";
 import { usersText } from "../report/users.ts";
+import { resumeGapSeconds } from "../results/time/resume_gaps.ts";
 import { exemplarLines } from "./exemplars.ts";
 import { fit, page, type Screen } from "./layout.ts";
 import { serviceLines } from "./service.ts";
@@ -69,7 +69,7 @@ function setting({ servers, workloads, agents, stages, plan, resumes }: Report):
     formatFleet(agents),
     // The kernel's are the rule, and need no word.
     unstamped > 0 && `user timestamps${unstamped < agents.length ? ` on ${unstamped}` : ""}`,
-    ends.length > 0 && formatDuration(Math.max(...ends) - lainSeconds({ stages, resumes })),
+    ends.length > 0 && formatDuration(Math.max(...ends) - resumeGapSeconds({ stages, resumes })),
   ];
   return ["Run", parts.filter(Boolean).join(", ")];
 }

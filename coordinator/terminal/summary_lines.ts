@@ -12,6 +12,11 @@ export function render(screen: Screen, lines: readonly Line[]): string[] {
   );
 }
 
+/** A line for each text, with the label on the first alone. */
+export function underLabel(label: string, texts: readonly string[], tone?: Tone): Line[] {
+  return texts.map((text, at) => [at === 0 ? label : "", text, tone]);
+}
+
 export function more(total: number, shown: number, noun: string): Line[] {
   if (total <= shown) return [];
   return [["", `and ${counted(total - shown, `more ${noun}`)}; see report.html`]];

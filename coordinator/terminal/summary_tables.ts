@@ -4,7 +4,12 @@ import { goodputText } from "../judge/conclusions/findings.ts";
 import { samplesFor } from "../judge/conclusions/ruling.ts";
 import { formatNumber, formatSeconds, formatShape, formatShare } from "../report/numbers.ts";
 import { hasStatistics } from "../report/replicas_schema.ts";
-import { type DistributionSummary, ratesOf, type Statistics } from "../report/results_schema.ts";
+import {
+  type DistributionSummary,
+  inputRateOf,
+  ratesOf,
+  type Statistics,
+} from "../report/results_schema.ts";
 import type { Report } from "../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../report/server_latencies.ts";
 import { fit, paint, type Row, type Screen, table } from "./layout.ts";
@@ -76,11 +81,10 @@ function rateColumns({ summary, stages }: Report): Column[] {
   if (summary.tokens.output !== null) {
     return [requests, ["Out tok/s", (it) => marked(it, ratesOf(it).output_tokens_per_sec)]];
   }
-  const inputsOf = ({ steady, inputs, inputs_per_sec, requests }: Statistics): typeof inputs =>
-    steady && inputs ? steady.requests_per_sec * inputs / requests.succeeded : inputs_per_sec;
+
   return [
     requests,
-    ["Inputs/s", (it) => marked(it, inputsOf(it))],
+    ["Inputs/s", (it) => marked(it, inputRateOf(it))],
     ["In tok/s", (it) => marked(it, ratesOf(it).input_tokens_per_sec)],
   ];
 }

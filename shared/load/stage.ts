@@ -85,3 +85,10 @@ export function callingMs(shape: StageShape, graceMs: number): number {
   const schedule = shape.kind === "rate" ? { durationMs: shape.duration * 1000 + graceMs } : null;
   return startingMs(shape, schedule);
 }
+
+/** Whether a stage measures the server: it has load, and is no warm-up. */
+export function isMeasuredStage(
+  { warmup, shape }: { warmup: boolean; shape: StageShape },
+): boolean {
+  return !warmup && !isIdle(shape);
+}

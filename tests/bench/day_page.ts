@@ -10,7 +10,7 @@ const [HOURS, REGIONS, RATE, VARIANTS] = [24, 10, 20, 64];
 const HOUR = 3600;
 
 /** The coordinator's own bookkeeping, given a made-up delta of each region for each second. */
-export async function simulatedDay(): Promise<Report> {
+async function simulatedDay(): Promise<Report> {
   const names = Array.from({ length: REGIONS }, (_, at) => `region-${at}`);
   const world = await joined({
     agents: names.map((region) => ({ region })),

@@ -2,7 +2,7 @@ import { cp, readdir } from "node:fs/promises";
 import type { Command } from "commander";
 import { EXIT, InputError, messageOf } from "../../../shared/errors.ts";
 import { printable } from "../../../shared/text.ts";
-import { absolutePath, userDirectory } from "../../plan/paths.ts";
+import { userPath } from "../../plan/paths.ts";
 import type { Subcommand } from "../subcommand.ts";
 
 const EXAMPLES = new URL("../../../examples", import.meta.url);
@@ -13,7 +13,7 @@ export const examplesCommand: Subcommand = {
   declare: (command) => command.argument("[DIR]", "where to put them", "examples"),
 
   async act(command: Command): Promise<number> {
-    const folder = absolutePath(command.processedArgs[0], userDirectory());
+    const folder = userPath(command.processedArgs[0]);
     try {
       await cp(EXAMPLES, folder, { recursive: true, force: false });
     } catch (error) {

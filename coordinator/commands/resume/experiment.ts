@@ -19,7 +19,7 @@ import { freeNumber, keptName } from "../../resume/take_over.ts";
 import { ReportFolder } from "../../store/folder.ts";
 import { readReport } from "../../store/read.ts";
 import { carryOutExperiment } from "../experiment.ts";
-import type { OnVerdict } from "../junit_flag.ts";
+import type { OnVerdict } from "../flags/junit.ts";
 
 async function plannedAgain(
   { label, repeats, seed, cells, warnings }: Experiment,

@@ -3,16 +3,16 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { experimentFolderAt } from "../../experiments/read.ts";
 import { apiOfBatch } from "../../data/datasets/batch_routes.ts";
 import { isExperiment } from "../../plan/load.ts";
-import { absolutePath, userDirectory } from "../../plan/paths.ts";
+import { userDirectory, userPath } from "../../plan/paths.ts";
 import { fileError } from "../../io/text_file.ts";
 import { type CutRun, openCutRun } from "../../resume/cut_run.ts";
 import { resumedText } from "../../resume/notes.ts";
 import { asSavedPlan, reopenPlan, withAgents, withoutPlanFile } from "../../resume/origin.ts";
-import { addFleetFlags } from "../broker_flag.ts";
-import { addJunitFlag, type OnVerdict, withJunit } from "../junit_flag.ts";
-import { addBeforeEachFlag } from "../one_run.ts";
+import { addBeforeEachFlag } from "../flags/before_each.ts";
+import { addFleetFlags } from "../flags/broker.ts";
+import { addWebFlag } from "../flags/web.ts";
+import { addJunitFlag, type OnVerdict, withJunit } from "../flags/junit.ts";
 import { carryOut } from "../run.ts";
-import { addWebFlag } from "../serve.ts";
 import type { Subcommand } from "../subcommand.ts";
 
 async function planOf(cut: CutRun, planFile: string | undefined): Promise<Plan> {
@@ -30,7 +30,7 @@ async function planOf(cut: CutRun, planFile: string | undefined): Promise<Plan> 
 }
 
 async function resume(command: Command, onVerdict: OnVerdict): Promise<number> {
-  const [path, planFile] = command.args.map((given) => absolutePath(given, userDirectory()));
+  const [path, planFile] = command.args.map(userPath);
   const experiment = await experimentFolderAt(path!);
   if (experiment) {
     const { resumeExperiment } = await import("./experiment.ts");

@@ -1,5 +1,7 @@
 import type { Warning } from "../../../shared/warning.ts";
+import { banner } from "../../page/elements/banner.ts";
 import { type Chart, NO_TIME, type View } from "../../page/elements/chart.ts";
+import { chartSection } from "../../page/elements/chart_grid.ts";
 import { checkList } from "../../page/sections/checks.ts";
 import {
   badge,
@@ -10,7 +12,6 @@ import {
   table,
 } from "../../page/elements/markup.ts";
 import { curveCharts } from "../../page/charts/stage_charts.ts";
-import { banner, chartSection } from "../../page/view.ts";
 import { ABSENT } from "../../report/numbers.ts";
 import type { Comparison, Setup } from "../compare.ts";
 import type { Comparisons, StoredOptions } from "../compare_stored.ts";

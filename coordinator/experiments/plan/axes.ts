@@ -2,7 +2,8 @@
 import { isMap } from "../../../shared/collections.ts";
 import type { Problem } from "../../../shared/plan/values/fields.ts";
 import type { KeyPath } from "../../../shared/plan/values/marks.ts";
-import { shownKey, startsWith, unknownKey } from "../../plan/problems.ts";
+import { shownKey, startsWith } from "../../plan/key_paths.ts";
+import { unknownKey } from "../../plan/problems.ts";
 import { isDistribution, pathOf, shapeAt } from "../../plan/shape.ts";
 
 /** A value for a key of the plan. `source` is where the experiment has it. */

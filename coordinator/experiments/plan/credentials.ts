@@ -3,8 +3,7 @@ import { type Plan, planSchema } from "../../../shared/plan/schema.ts";
 import { holdsCredential, isCredentialHeader } from "../../../shared/plan/values/credentials.ts";
 import { type KeyPath, textsOf } from "../../../shared/plan/values/marks.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
-import { valueAt } from "../../plan/draft.ts";
-import { startsWith } from "../../plan/problems.ts";
+import { startsWith, valueAt } from "../../plan/key_paths.ts";
 import type { Setting } from "./axes.ts";
 
 /** The origin that what stands at `path` is sent to, if the plan names one. */

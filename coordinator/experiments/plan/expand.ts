@@ -9,10 +9,11 @@ import type { KeyPath } from "../../../shared/plan/values/marks.ts";
 import { counted, printable } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
 import { MEGABYTE } from "../../io/text_file.ts";
-import { type Draft, valueAt } from "../../plan/draft.ts";
-import { errorFor, MAX_PROBLEMS_SHOWN, type OpenPlan } from "../../plan/load.ts";
+import type { Draft } from "../../plan/draft.ts";
+import { shownKey, startsWith, valueAt } from "../../plan/key_paths.ts";
+import { errorFor, MAX_PROBLEMS_SHOWN, type OpenPlan, placed } from "../../plan/load.ts";
 import { addDefaultLoad } from "../../plan/load_flags.ts";
-import { problemOf, shownKey, startsWith } from "../../plan/problems.ts";
+import { problemOf } from "../../plan/problems.ts";
 import { tidy } from "../../plan/tidy.ts";
 import { formatNames, formatNumber } from "../../report/numbers.ts";
 import { AxesReader, type Axis, leavesOf, type Setting, type Variant } from "./axes.ts";
@@ -46,10 +47,6 @@ interface Choice {
   readonly point: readonly Setting[];
   /** Of both, the outer keys first, so that one may set a list and the other an item of it. */
   readonly leaves: readonly Setting[];
-}
-
-function placed(draft: Draft, { path, message }: Problem): string {
-  return printable(`${draft.placeOf(path)}: ${message}${/[.?]$/.test(message) ? "" : "."}`);
 }
 
 function refuse(draft: Draft, problems: readonly Problem[]): never {

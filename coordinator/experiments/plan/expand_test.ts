@@ -4,7 +4,8 @@ import { InputError } from "../../../shared/errors.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { openPlan, parsePlan } from "../../plan/load.ts";
 import { expandExperiment } from "./expand.ts";
-import { sizeText, turnsOf } from "./schedule.ts";
+import { turnsOf } from "./schedule.ts";
+import { sizeText } from "./size.ts";
 
 const BASE = `server: {base_url: "http://a:1", api_key: "\${KEY}"}
 load: {stages: [{rate: 1, duration: 10}]}

@@ -4,7 +4,7 @@ import { redactPlan, secretsOf } from "../../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { KeyPath } from "../../../shared/plan/values/marks.ts";
 import { clip, redact } from "../../../shared/text.ts";
-import { valueAt } from "../../plan/draft.ts";
+import { valueAt } from "../../plan/key_paths.ts";
 import type { Setting } from "./axes.ts";
 
 const MAX_VALUE_LENGTH = 60;

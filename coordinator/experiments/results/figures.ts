@@ -1,5 +1,5 @@
 // What an experiment keeps of a run, so that it never holds a report once its run has ended.
-import { isIdle } from "../../../shared/load/stage.ts";
+import { isMeasuredStage } from "../../../shared/load/stage.ts";
 import { EXIT } from "../../../shared/errors.ts";
 import { clip } from "../../../shared/text.ts";
 import { shownCapacity } from "../../judge/answers/sizing.ts";
@@ -68,9 +68,7 @@ export function findingsOf(stored: Report): Findings {
   const found = stages.find(({ index }) =>
     index === (capacity?.stage ?? conclusion.capacity.stage)
   );
-  const measured = stages.filter(({ warmup, shape, stopped }) =>
-    !warmup && !isIdle(shape) && !stopped
-  );
+  const measured = stages.filter((stage) => isMeasuredStage(stage) && !stage.stopped);
   return {
     outcome: outcomeOf(report),
     exit_code,

@@ -12,7 +12,7 @@ import {
 import type { Figure } from "./figures.ts";
 
 /** Failures are quick, so a cell with more of them than this wins nothing. */
-const MOST_ERRORS = 0.01;
+export const MOST_ERRORS = 0.01;
 
 interface Entry {
   readonly cell: ExperimentCell;

@@ -4,7 +4,6 @@ import { basename, dirname, join, resolve } from "node:path";
 import { randomId } from "../../../shared/bus/bus.ts";
 import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
 import { freshSeed } from "../../../shared/plan/load_section.ts";
-import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { collectGarbage } from "../../../shared/process/garbage.ts";
@@ -132,8 +131,8 @@ export class ExperimentRunner {
   /** Throws only if experiment.json cannot be written. */
   async execute(): Promise<Experiment> {
     const { connect, afterRun } = this.#options;
-    const origins = new Set(this.#planned.cells.flatMap(({ plan }) => targetsOf(plan)));
-    await using fleet = new SharedFleet(connect, [...origins]);
+
+    await using fleet = new SharedFleet(connect, this.#planned.cells);
     const done = new Set(this.#runs.map(({ index }) => index));
     for (const turn of this.#turns.filter(({ index }) => !done.has(index))) {
       await this.#save();

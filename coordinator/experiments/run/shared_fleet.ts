@@ -1,3 +1,4 @@
+import { targetsOf } from "../../../shared/plan/safety/allowed_targets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { AgentSource, Connect, ConnectRequest } from "../../fleet/connection.ts";
 
@@ -29,10 +30,10 @@ export class SharedFleet implements AsyncDisposable {
   /** The one run that has it, so that nothing keeps an earlier one in memory. */
   #borrower: { onEvent: ConnectRequest["onEvent"]; onExhausted(): void } | null = null;
 
-  /** `origins` are those of every run, since agents are told them when they start. */
-  constructor(open: Connect, origins: readonly string[]) {
+  /** It takes every cell, since agents are told at their start which origins they may send to. */
+  constructor(open: Connect, cells: readonly { plan: Plan }[]) {
     this.#open = open;
-    this.#origins = origins;
+    this.#origins = [...new Set(cells.flatMap(({ plan }) => targetsOf(plan)))];
   }
 
   readonly connect: Connect = async ({ plan, signal, onEvent }) => {

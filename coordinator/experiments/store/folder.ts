@@ -1,17 +1,14 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, RunError } from "../../../shared/errors.ts";
 import { redactPlan } from "../../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import { printable } from "../../../shared/text.ts";
 import { SUMMARY_NAME } from "../../formats/report_file.ts";
 import { removeQuietly, writeAtomically } from "../../io/atomic_write.ts";
-import { fileError } from "../../io/text_file.ts";
 import { Journal, JOURNAL_NAME } from "../../resume/journal.ts";
 import type { Origin } from "../../resume/origin.ts";
 import { claimReportFolder, type ReportFolder } from "../../store/folder.ts";
-import { LOCK_NAME, tryLock } from "../../store/lock.ts";
-import { isUsersSummary } from "../../store/write.ts";
+import { tryLockStored } from "../../store/lock.ts";
+import { isUsersSummary, jsonWithLists, writeError } from "../../store/write.ts";
 import { readExperiment } from "../read.ts";
 import { type Experiment, EXPERIMENT_NAME } from "../schema.ts";
 import { experimentCsv } from "../views/csv.ts";
@@ -55,20 +52,15 @@ async function write(folder: string, name: string, text: string): Promise<void> 
     await mkdir(folder, { recursive: true });
     await writeAtomically(join(folder, name), text);
   } catch (error) {
-    throw new RunError(printable(`Could not write ${join(folder, name)}: ${messageOf(error)}`));
+    throw writeError(join(folder, name), error);
   }
 }
 
-/** Indented for people, except the long lists, which get a line for each entry. */
 export function writeExperiment(
   folder: string,
   { cells, runs, ...rest }: Experiment,
 ): Promise<void> {
-  const lines = (items: readonly unknown[]): string =>
-    items.map((item) => `\n  ${JSON.stringify(item)}`).join(",");
-  const head = JSON.stringify(rest, null, 1).slice(0, -"\n}".length);
-  const text = `${head},\n "cells": [${lines(cells)}\n ],\n "runs": [${lines(runs)}\n ]\n}\n`;
-  return write(folder, EXPERIMENT_NAME, text);
+  return write(folder, EXPERIMENT_NAME, jsonWithLists(rest, { cells, runs }));
 }
 
 /** Leaves out a summary.md that is the user's. */
@@ -116,9 +108,7 @@ export async function settleFolder(
 export async function rebuildExperiment(
   folder: string,
 ): Promise<{ experiment: Experiment; files: number | null }> {
-  const release = await tryLock(join(folder, LOCK_NAME)).catch((error: unknown): never => {
-    throw fileError(folder, null, `cannot be written (${messageOf(error)}). Work on a copy.`);
-  });
+  const release = await tryLockStored(folder);
   try {
     const experiment = await readExperiment(folder);
     return { experiment, files: release && await writeViews(folder, experiment) };

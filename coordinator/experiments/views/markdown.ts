@@ -7,19 +7,12 @@ import {
 import { SUMMARY_MARK } from "../../formats/report_file.ts";
 import type { Experiment } from "../schema.ts";
 import { capacityTable, figuresTable } from "./tables.ts";
-import {
-  answersOf,
-  headlineOf,
-  intervalNote,
-  sizingNote,
-  troublesOf,
-  warningsOf,
-} from "./words.ts";
+import { answersOf, footnoteOf, headlineOf, troublesOf, warningsOf } from "./words.ts";
 
 export function experimentMarkdown(experiment: Experiment): string {
   const { word, sentence } = headlineOf(experiment);
   const tables = [capacityTable(experiment) ?? [], figuresTable(experiment)].flat();
-  const notes = [intervalNote(experiment), ...tables.flatMap(({ notes }) => notes)];
+
   const section = (title: string, items: readonly string[]): string | false =>
     items.length > 0 && `### ${title}\n\n${markdownList(items)}`;
   return markdownDocument([
@@ -29,7 +22,7 @@ export function experimentMarkdown(experiment: Experiment): string {
     ...tables.map(({ title, headings, rows }) =>
       `### ${title}\n\n${markdownTable(headings, rows)}`
     ),
-    markdownText([...notes, sizingNote(experiment) ?? []].flat().join(" ")),
+    markdownText(footnoteOf(experiment, tables)),
     section("Problems", troublesOf(experiment)),
     section("Warnings", warningsOf(experiment)),
     SUMMARY_MARK,

@@ -1,6 +1,8 @@
 import { EXIT } from "../../../shared/errors.ts";
 import { PARETO_TITLE, paretoNote } from "../../page/charts/pareto.ts";
+import { banner, formatStart, type Headline } from "../../page/elements/banner.ts";
 import { NO_TIME, type View } from "../../page/elements/chart.ts";
+import { chartSection } from "../../page/elements/chart_grid.ts";
 import {
   badge,
   type Content,
@@ -10,8 +12,7 @@ import {
   table,
 } from "../../page/elements/markup.ts";
 import { viewPage } from "../../page/page.ts";
-import { figure, words } from "../../page/sections/tables.ts";
-import { banner, chartSection, formatStart } from "../../page/view.ts";
+import { figure, words } from "../../page/sections/columns.ts";
 import { ABSENT, formatDuration, formatNumber } from "../../report/numbers.ts";
 import { formatValue } from "../plan/naming.ts";
 import type { Experiment, ExperimentCell, ExperimentRun } from "../schema.ts";
@@ -19,7 +20,6 @@ import { experimentPareto } from "./pareto.ts";
 import { capacityTable, figuresTable, type TextTable } from "./tables.ts";
 import {
   answersOf,
-  type Headline,
   headlineOf,
   intervalNote,
   sizingNote,

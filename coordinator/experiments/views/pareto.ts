@@ -2,12 +2,11 @@
 import { withFrontier } from "../../judge/answers/pareto.ts";
 import { paretoChart } from "../../page/charts/pareto.ts";
 import type { Chart } from "../../page/elements/chart.ts";
+import { MOST_ERRORS } from "../results/winners.ts";
 import type { Experiment, ExperimentCell, Interval } from "../schema.ts";
 import { rateOf } from "./tables.ts";
 
-const MOST_ERRORS = 0.01;
-
-export interface CurvePoint {
+interface CurvePoint {
   readonly cell: ExperimentCell;
   readonly load: string;
   readonly tokensPerSecPerUser: number;
@@ -29,7 +28,7 @@ function isPerGpu({ cells }: Experiment): boolean {
   return cells.every(({ gpus }) => gpus !== null);
 }
 
-export function curvePoints(experiment: Experiment): CurvePoint[] {
+function curvePoints(experiment: Experiment): CurvePoint[] {
   const divides = isPerGpu(experiment);
   const points = experiment.cells.flatMap((cell) =>
     cell.stages.flatMap(({ load, held, figures }) => {

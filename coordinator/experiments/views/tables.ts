@@ -70,7 +70,7 @@ export interface Point {
   readonly figures: Record<string, Interval>;
 }
 
-export function pointsOf({ cells }: Experiment): Point[] {
+function pointsOf({ cells }: Experiment): Point[] {
   return cells.flatMap((cell): Point[] =>
     cell.seeks_load || cell.stages.length === 0
       ? [{ cell, load: cell.runs.length > 0 ? "capacity" : ABSENT, figures: cell.figures }]

@@ -1,16 +1,9 @@
 import { EXIT } from "../../../shared/errors.ts";
 import { fit, labelled, page, paint, type Screen, table } from "../../terminal/layout.ts";
-import { type Line, more, render, toneOf } from "../../terminal/summary_lines.ts";
+import { type Line, more, render, toneOf, underLabel } from "../../terminal/summary_lines.ts";
 import type { Experiment } from "../schema.ts";
 import { capacityTable, figuresTable, type TextTable } from "./tables.ts";
-import {
-  answersOf,
-  headlineOf,
-  intervalNote,
-  sizingNote,
-  troublesOf,
-  warningsOf,
-} from "./words.ts";
+import { answersOf, footnoteOf, headlineOf, troublesOf, warningsOf } from "./words.ts";
 
 // What does not fit one screen is in report.html.
 const MAX_ANSWERS = 4;
@@ -28,7 +21,7 @@ const EXPENDABLE = [
 ];
 
 function few(label: string, texts: readonly string[], most: number, tone?: Line[2]): Line[] {
-  const shown = texts.slice(0, most).map((text, at): Line => [at === 0 ? label : "", text, tone]);
+  const shown = underLabel(label, texts.slice(0, most), tone);
   return [...shown, ...more(texts.length, most, label.toLowerCase())];
 }
 
@@ -54,8 +47,8 @@ export function renderExperiment(experiment: Experiment, screen: Screen): string
   const tables = cells.some(({ runs }) => runs.length > 0)
     ? [capacities ?? [], hasRoom ? figures : []].flat()
     : [];
-  const notes = [intervalNote(experiment), ...tables.flatMap(({ notes }) => notes)];
-  const note = [...notes, sizingNote(experiment) ?? []].flat().join(" ");
+
+  const note = footnoteOf(experiment, tables);
   return page([
     render(screen, [
       [`${word.toUpperCase()} `, `${label ? `${label}: ` : ""}${sentence}${exit}`, toneOf(tone)],

@@ -1,17 +1,13 @@
 // An experiment in sentences, which the terminal, the page and the Markdown share.
 import { EXIT } from "../../../shared/errors.ts";
-import { clip, counted } from "../../../shared/text.ts";
+import { clip } from "../../../shared/text.ts";
+import type { Headline } from "../../page/elements/banner.ts";
 import { formatNames, formatNumber, formatShare } from "../../report/numbers.ts";
 import type { Tone } from "../../report/schema.ts";
+import { runCountText } from "../plan/size.ts";
 import type { Experiment, ExperimentCell, ExperimentRun, Interval } from "../schema.ts";
 
 const MAX_VERDICT_LENGTH = 300;
-
-export interface Headline {
-  readonly word: string;
-  readonly tone: Tone;
-  readonly sentence: string;
-}
 
 const ENDINGS: Readonly<Record<number, readonly [word: string, tone: Tone, runs: string]>> = {
   [EXIT.couldNotRun]: ["failed", "bad", "failed"],
@@ -20,13 +16,11 @@ const ENDINGS: Readonly<Record<number, readonly [word: string, tone: Tone, runs:
 };
 
 export function headlineOf({ ending, exit_code, cells, repeats, runs }: Experiment): Headline {
-  const planned = cells.length * repeats;
   const troubles = Object.entries(ENDINGS).flatMap(([code, [, , what]]) => {
     const count = runs.filter((run) => run.exit_code === Number(code)).length;
     return count > 0 ? `${formatNumber(count)} ${what}` : [];
   });
-  const size = `${counted(planned, "run")} (${counted(cells.length, "cell")} × ` +
-    `${counted(repeats, "repeat")})`;
+  const size = runCountText(cells.length, repeats);
   const besides = troubles.length > 0 ? `; ${troubles.join(", ")}` : "";
   if (ending === "completed") {
     const [word, tone] = ENDINGS[exit_code] ?? ["done", "good"];
@@ -80,6 +74,15 @@ export function sizingNote({ cells }: Experiment): string | null {
     "each is a copy of the deployment, the load is spread evenly and no headroom is kept.";
   return [cells.some(({ sizing }) => sizing) && assumption, unsized.length > 0 && lack]
     .filter(Boolean).join(" ");
+}
+
+/** What to say under the tables that a view shows. */
+export function footnoteOf(
+  experiment: Experiment,
+  tables: readonly { notes: readonly string[] }[],
+): string {
+  const notes = tables.flatMap((table) => table.notes);
+  return [intervalNote(experiment), notes, sizingNote(experiment) ?? []].flat().join(" ");
 }
 
 function runsText(runs: readonly ExperimentRun[]): string {

@@ -1,4 +1,4 @@
-import { isIdle } from "../../../shared/load/stage.ts";
+import { isMeasuredStage } from "../../../shared/load/stage.ts";
 import type { Knee } from "../../results/answers/schema.ts";
 import { formatNumber, formatShape } from "../../report/numbers.ts";
 import { ratesOf } from "../../report/results_schema.ts";
@@ -23,7 +23,7 @@ export function isHeavier(stage: ReportStage, than: ReportStage): boolean {
 
 /** The measured stages, the lightest first. */
 export function byLoad(stages: readonly ReportStage[]): ReportStage[] {
-  return stages.filter(({ warmup, shape }) => !warmup && !isIdle(shape))
+  return stages.filter(isMeasuredStage)
     .sort((a, b) => askedOf(a) - askedOf(b));
 }
 

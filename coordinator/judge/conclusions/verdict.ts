@@ -1,6 +1,6 @@
 import { sumOf } from "../../../shared/collections.ts";
 import { EXIT } from "../../../shared/errors.ts";
-import { isIdle } from "../../../shared/load/stage.ts";
+import { isMeasuredStage } from "../../../shared/load/stage.ts";
 import { cancelledUnasked, sumRequests } from "../../../shared/metrics/request_counts.ts";
 import { counted } from "../../../shared/text.ts";
 import { levelOf, SEARCH_WORDS, searchedOf } from "../../results/answers/search.ts";
@@ -126,7 +126,7 @@ export function judge(
 ): Verdict & Pick<Report, "thresholds"> {
   const deciding = decidingStages(record, stages);
   const thresholds = worstThresholds(record.plan.thresholds, deciding);
-  const measured = stages.filter(({ warmup, shape }) => !warmup && !isIdle(shape));
+  const measured = stages.filter(isMeasuredStage);
   // A user who hung up after the first token was being served.
   const anySuccess = (measured.length > 0 ? measured : stages)
     .some(({ requests, ttft }) => requests.succeeded > 0 || ttft !== null);

@@ -3,8 +3,8 @@ import { type ParetoPoint, paretoPoints } from "../../judge/answers/pareto.ts";
 import { toSixDigits } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
 import type { Chart, Line, Spot } from "../elements/chart.ts";
+import { COLORS, hasData, styleOf } from "./lines.ts";
 import type { Marks } from "./marks.ts";
-import { COLORS, hasData, styleOf } from "./stage_charts.ts";
 
 export const PARETO_TITLE = "Speed for a user against throughput";
 /** With more points, only the best are named. */

@@ -1,7 +1,7 @@
 import { sum } from "../../../shared/collections.ts";
 import type { Report } from "../../report/schema.ts";
 import type { Chart } from "../elements/chart.ts";
-import { styleOf } from "./stage_charts.ts";
+import { styleOf } from "./lines.ts";
 import type { Panel, Reading } from "./time_series.ts";
 
 type Point = Report["timeline"][number];

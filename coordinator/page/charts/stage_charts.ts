@@ -1,4 +1,3 @@
-import { clip, printable } from "../../../shared/text.ts";
 import { byLoad, servedBy } from "../../judge/conclusions/knee.ts";
 import { samplesFor } from "../../judge/conclusions/ruling.ts";
 import { histogramOf, scaleOf } from "../../report/distribution.ts";
@@ -6,6 +5,7 @@ import { formatShape, toSixDigits } from "../../report/numbers.ts";
 import { levelOf, searchedOf } from "../../results/answers/search.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import type { Chart, Line } from "../elements/chart.ts";
+import { hasData, styleOf } from "./lines.ts";
 import type { Marks } from "./marks.ts";
 
 const LATENCIES = [
@@ -23,21 +23,6 @@ const SEARCH_TITLES = {
   session_rate: "Sessions/s offered",
   concurrent_sessions: "Sessions at once",
 };
-
-export const COLORS = 10;
-/** Parts with equal shares have the same line, and must show through each other. */
-const DASHES = [undefined, [9, 3], [2, 3]];
-const MAX_LABEL_LENGTH = 40;
-
-/** The line of a region or a workload, which is the same on every chart. */
-export function styleOf(name: string, at: number): Omit<Line, "values"> {
-  const label = printable(clip(name, MAX_LABEL_LENGTH));
-  return { label, color: `region-${at % COLORS}`, dash: DASHES[at % DASHES.length] };
-}
-
-export function hasData({ lines }: Pick<Chart, "lines">): boolean {
-  return lines.some(({ values }) => values.some((value) => value !== null));
-}
 
 /** The lightest first. */
 function measuredStages({ stages }: Report): ReportStage[] {

@@ -1,6 +1,7 @@
 import { sumOf } from "../../../shared/collections.ts";
-import { formatDuration, lainStretches } from "../../report/numbers.ts";
+import { formatDuration } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
+import { resumeGaps } from "../../results/time/resume_gaps.ts";
 import type { Drawings } from "../elements/chart.ts";
 
 /** Seconds of the axis that stay on each side of a break. */
@@ -17,9 +18,9 @@ function emptiest(from: number, to: number, drawn: readonly number[]): [number, 
 /** Cuts the time that a resumed run lay out of the time charts, which it would squeeze. */
 export function withBreaks(report: Report, { charts, time }: Drawings): Drawings {
   const axes = [...new Set(charts.filter(({ axis }) => axis === "time").map(({ x }) => x))];
-  const cuts = lainStretches(report).flatMap(([end, start]) => {
+  const cuts = resumeGaps(report).flatMap(([end, start]) => {
     const [from, to] = emptiest(end, start, axes.flat());
-    return to > from ? { from, seconds: to - from, lain: start - end } : [];
+    return to > from ? { from, seconds: to - from, gap: start - end } : [];
   });
   if (cuts.length === 0) return { charts, time };
   const place = (elapsed: number): number => {
@@ -40,9 +41,9 @@ export function withBreaks(report: Report, { charts, time }: Drawings): Drawings
       ].map(place),
       labels: [
         ...time.labels,
-        ...cuts.map(({ from, lain }) => ({
+        ...cuts.map(({ from, gap }) => ({
           time: from,
-          text: `resumed after ${formatDuration(lain)}`,
+          text: `resumed after ${formatDuration(gap)}`,
         })),
       ].map((label) => ({ ...label, time: place(label.time) })).sort((a, b) => a.time - b.time),
       breaks: cuts.map(({ from, seconds }) => ({ at: place(from), seconds })),

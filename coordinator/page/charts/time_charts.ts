@@ -4,8 +4,8 @@ import { errorCauses } from "../../judge/answers/errors.ts";
 import { formatShape } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
 import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
+import { styleOf } from "./lines.ts";
 import { splitPanels } from "./split_panels.ts";
-import { styleOf } from "./stage_charts.ts";
 import { type Reading, timeCharts } from "./time_series.ts";
 
 const LABELLED_EVENTS = ["mark", "failover", "failback"];

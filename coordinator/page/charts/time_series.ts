@@ -1,7 +1,7 @@
 import { sumOf } from "../../../shared/collections.ts";
 import { toSixDigits } from "../../report/numbers.ts";
 import type { Chart, Line } from "../elements/chart.ts";
-import { hasData } from "./stage_charts.ts";
+import { hasData } from "./lines.ts";
 
 interface Span {
   readonly time: number;

@@ -3,10 +3,10 @@ import { capacityOf } from "../../judge/conclusions/capacity.ts";
 import type { Concluded } from "../../judge/conclusions/conclusion.ts";
 import { goodputText } from "../../judge/conclusions/findings.ts";
 import { formatNames, formatNumber, formatShape, formatShare } from "../../report/numbers.ts";
-import { ratesOf, type Statistics } from "../../report/results_schema.ts";
+import { inputRateOf, ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Cost, ReportStage } from "../../report/schema.ts";
 import { badge, type Content, heading, type Markup, markup } from "../elements/markup.ts";
-import { inputRateOf, percentile } from "./tables.ts";
+import { percentile } from "./columns.ts";
 
 function tilesOf(
   results: Statistics & { cost: Cost } & Pick<ReportStage, "tokens_per_sec_per_gpu">,

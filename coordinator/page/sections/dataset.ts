@@ -1,7 +1,7 @@
 import type { DatasetReading } from "../../../shared/content/dataset_reading.ts";
 import type { Report } from "../../report/schema.ts";
 import { type Content, heading, table } from "../elements/markup.ts";
-import { words } from "./tables.ts";
+import { words } from "./columns.ts";
 
 /** How each column was read. What was not sent is among the warnings. */
 export function datasetSection({ dataset }: Report): Content {

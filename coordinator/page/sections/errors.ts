@@ -1,17 +1,11 @@
 import { clip, counted } from "../../../shared/text.ts";
 import { errorCauses } from "../../judge/answers/errors.ts";
-import {
-  ABSENT,
-  formatDuration,
-  formatNumber,
-  formatShape,
-  formatShare,
-} from "../../report/numbers.ts";
+import { ABSENT, formatDuration, formatNumber, formatShare } from "../../report/numbers.ts";
 import type { ErrorGroup } from "../../report/results_schema.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import { type Content, heading, markup, table } from "../elements/markup.ts";
 import { checkList } from "./checks.ts";
-import { clock, figure, words } from "./tables.ts";
+import { clock, figure, STAGE, words } from "./columns.ts";
 
 const MAX_MESSAGES = 3;
 const MAX_MESSAGE_LENGTH = 500;
@@ -33,10 +27,7 @@ export function errorTable(report: Report): Content {
     stage.errors.map((one): Row => ({ ...one, stage }))
   );
   return rows.length > 0 && table<Row>("Errors by stage and cause", [
-    words(
-      "Stage",
-      ({ stage }) => `${stage.index}: ${formatShape(stage.shape)}${stage.warmup ? " warm-up" : ""}`,
-    ),
+    STAGE,
     words("Cause", ({ label }) => label),
     figure("Requests", formatNumber, ({ count }) => count),
     figure("Of planned", formatShare, ({ count, stage }) => count / stage.requests.planned),

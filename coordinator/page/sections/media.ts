@@ -4,7 +4,7 @@ import { mediaText } from "../../report/media.ts";
 import { formatNumber } from "../../report/numbers.ts";
 import type { Report } from "../../report/schema.ts";
 import { type Content, heading, table } from "../elements/markup.ts";
-import { figure, words } from "./tables.ts";
+import { figure, words } from "./columns.ts";
 
 /** What successful requests carried, and what each server charged for it. */
 export function mediaSection({ summary, servers }: Report): Content {

@@ -3,13 +3,13 @@ import { tabulate } from "../../../shared/collections.ts";
 import { sumRequests } from "../../../shared/metrics/request_counts.ts";
 import { Tally } from "../../../shared/metrics/tally.ts";
 import { clip } from "../../../shared/text.ts";
-import { formatNumber, formatSeconds, formatShape, formatShare } from "../../report/numbers.ts";
+import { formatNumber, formatSeconds, formatShare } from "../../report/numbers.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 import type { Report, ReportRegion, ReportStage, ReportWorkload } from "../../report/schema.ts";
 import { statisticsOf } from "../../report/statistics.ts";
 import { traceLabel, traceText } from "../../report/traces.ts";
 import { type Column, type Content, heading, type Markup, table } from "../elements/markup.ts";
-import { figure, RESULTS, words } from "./tables.ts";
+import { figure, RESULTS, STAGE, words } from "./columns.ts";
 
 const MAX_NAME_LENGTH = 120;
 
@@ -99,11 +99,7 @@ export function stagesBy(report: Report, noun: "Region" | "Workload"): Content {
   return [
     heading(title, `A ${noun.toLowerCase()} is left out of a stage in which it had no load.`),
     table<Row>(title, [
-      words(
-        "Stage",
-        ({ stage }) =>
-          `${stage.index}: ${formatShape(stage.shape)}${stage.warmup ? " warm-up" : ""}`,
-      ),
+      STAGE,
       words(noun, ({ name }) => name),
       figure(
         "Of requests",

@@ -7,11 +7,8 @@ import {
   type ConcludedStage,
   leadingResults,
 } from "../../judge/conclusions/conclusion.ts";
-import { goodputText } from "../../judge/conclusions/findings.ts";
-import { samplesFor, tooFew } from "../../judge/conclusions/ruling.ts";
 import { byLoad } from "../../judge/conclusions/knee.ts";
 import { missOf } from "../../judge/conclusions/stage.ts";
-import { isCacheNotable } from "../../report/cache.ts";
 import {
   ABSENT,
   formatDuration,
@@ -19,10 +16,8 @@ import {
   formatSeconds,
   formatShape,
   formatShare,
-  formatTimeOfDay,
 } from "../../report/numbers.ts";
 import { formatService, successions } from "../../report/roster.ts";
-import { type DistributionSummary, ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Report, ReportAgent } from "../../report/schema.ts";
 import { SERVER_LATENCY_HEADINGS, serverLatencyRows } from "../../report/server_latencies.ts";
 import { QUIET_SECONDS } from "../../results/time/recent.ts";
@@ -35,109 +30,9 @@ import {
   markup,
   table,
 } from "../elements/markup.ts";
+import { clock, figure, marked, RESULTS, words } from "./columns.ts";
 
 const MAX_MESSAGE_LENGTH = 500;
-const THIN_NOTE = "A grey, dotted figure rests on too few samples.";
-
-export function figure<Row>(
-  title: string,
-  format: (value: number | null | undefined) => string,
-  read: (row: Row) => number | null | undefined,
-): Column<Row> {
-  return { title, optional: true, cell: (row) => format(read(row)) };
-}
-
-export function words<Row>(title: string, cell: (row: Row) => Content): Column<Row> {
-  return { title, words: true, cell };
-}
-
-/** A percentile of a time, marked if too few samples lie behind it. */
-export function percentile(times: DistributionSummary | null, percent: 50 | 99): Content {
-  const text = formatSeconds(times?.[`p${percent}`]);
-  return marked(text, times?.count ?? Infinity, percent);
-}
-
-export function marked(text: string, samples: number, percent: number): Content {
-  const lack = tooFew(samples, samplesFor(percent));
-  return lack === null ? text : markup`<abbr class="thin" title="${lack}">${text}</abbr>`;
-}
-
-function tail(title: string, metric: "ttft" | "request_latency"): Column<Statistics> {
-  return {
-    title,
-    optional: true,
-    cell: (row) => percentile(row[metric], 99),
-    note: (rows) =>
-      rows.some((row) => (row[metric]?.count ?? Infinity) < samplesFor(99)) ? THIN_NOTE : null,
-  };
-}
-
-/** Steady where the row has such a figure, and starred where it was too short for one. */
-function rate(
-  title: string,
-  name: keyof ReturnType<typeof ratesOf> & `${string}_sec`,
-): Column<Statistics> {
-  return {
-    title,
-    optional: true,
-    cell(row: Statistics): string {
-      const value = name === "input_tokens_per_sec" && !row.inputs ? null : ratesOf(row)[name];
-      return formatNumber(value) + (value && row.steady === null ? "*" : "");
-    },
-  };
-}
-
-function rateNote(rows: readonly Statistics[]): string {
-  const isStarred = rows.some((row) => row.steady === null && row.requests_per_sec);
-  if (!rows.some(({ steady }) => steady)) {
-    return `${isStarred ? "* " : ""}Rates include the fill and the drain.`;
-  }
-  return "Rates are steady: they leave out the fill and the drain." +
-    (isStarred ? " * includes them, for want of a steady stretch." : "");
-}
-
-/** The time of day at a time of the run. */
-export function clock<Row>(
-  title: string,
-  { started_at }: Report,
-  read: (row: Row) => number | undefined,
-): Column<Row> {
-  return figure(
-    `${title}, UTC`,
-    (time) =>
-      started_at && typeof time === "number"
-        ? formatTimeOfDay(Date.parse(started_at), time)
-        : ABSENT,
-    read,
-  );
-}
-
-/** At the steady rate of requests, where there is one, so that the two agree. */
-export function inputRateOf(
-  { inputs_per_sec, requests_per_sec, steady }: Statistics,
-): number | null {
-  if (!inputs_per_sec || !requests_per_sec || !steady) return inputs_per_sec ?? null;
-  return inputs_per_sec * steady.requests_per_sec / requests_per_sec;
-}
-
-export const RESULTS: readonly Column<Statistics>[] = [
-  figure("Succeeded", formatNumber, (row) => row.requests.succeeded),
-  figure("Abandoned", formatNumber, (row) => row.requests.abandoned),
-  figure("Failed over", formatNumber, (row) => row.failed_over || null),
-  figure("Errors", formatShare, (row) => row.error_rate),
-  { ...rate("Req/s", "requests_per_sec"), note: rateNote },
-  figure("Inputs/s", formatNumber, inputRateOf),
-  rate("In tok/s", "input_tokens_per_sec"),
-  rate("Out tok/s", "output_tokens_per_sec"),
-  figure("TTFT p50", formatSeconds, (row) => row.ttft?.p50),
-  tail("TTFT p99", "ttft"),
-  figure("TPOT p50", formatSeconds, (row) => row.tpot?.p50),
-  figure("Latency p50", formatSeconds, (row) => row.inputs ? row.request_latency?.p50 : null),
-  tail("Latency p99", "request_latency"),
-  figure("Cached", formatShare, (row) => isCacheNotable(row) ? row.cache_hit_rate : null),
-  figure("Ideal", formatShare, (row) => isCacheNotable(row) ? row.ideal_cache_hit_rate : null),
-  { title: "Goodput", optional: true, cell: goodputText },
-];
 
 function remarks(stage: ConcludedStage, live: boolean, mark: string | undefined): Content {
   if (live && stage.end === null) return badge(stage.warmup ? "warming up" : "running", "plain");

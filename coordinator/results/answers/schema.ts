@@ -16,7 +16,7 @@ export const steadySchema = z.object({
 });
 export type Steady = z.infer<typeof steadySchema>;
 
-export const SEARCH_ENDINGS = [
+const SEARCH_ENDINGS = [
   "tolerance",
   "max_rate",
   "min_rate",

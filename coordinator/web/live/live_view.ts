@@ -1,8 +1,9 @@
 import { tabulate } from "../../../shared/collections.ts";
 import { buildReport } from "../../judge/build_report.ts";
+import { banner, type Headline } from "../../page/elements/banner.ts";
 import type { View } from "../../page/elements/chart.ts";
 import { type Content, markup } from "../../page/elements/markup.ts";
-import { banner, factsOf, type Headline, titleOf, viewOf } from "../../page/view.ts";
+import { factsOf, titleOf, viewOf } from "../../page/view.ts";
 import { formatTimeOfDay } from "../../report/numbers.ts";
 import type { Report, ReportStage } from "../../report/schema.ts";
 import type { RunRecord } from "../../results/record.ts";

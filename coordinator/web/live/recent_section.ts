@@ -2,7 +2,7 @@ import { generates } from "../../../shared/plan/values/apis.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { type Content, heading, table } from "../../page/elements/markup.ts";
 import { tiles } from "../../page/sections/capacity.ts";
-import { marked, words } from "../../page/sections/tables.ts";
+import { marked, words } from "../../page/sections/columns.ts";
 import { ABSENT, formatNumber, formatSeconds, formatShare } from "../../report/numbers.ts";
 import type { RunRecord } from "../../results/record.ts";
 import type { Recent, RecentFigures } from "../../results/time/recent.ts";

@@ -1,7 +1,8 @@
 import { concluded } from "../../judge/conclusions/conclusion.ts";
+import { banner } from "../../page/elements/banner.ts";
 import { NO_TIME, type View } from "../../page/elements/chart.ts";
 import { markup } from "../../page/elements/markup.ts";
-import { banner, modelOf, viewOf } from "../../page/view.ts";
+import { modelOf, viewOf } from "../../page/view.ts";
 import { modelsOf } from "../../report/roster.ts";
 import type { Conclusion, Report } from "../../report/schema.ts";
 import type { Recent } from "../../results/time/recent.ts";

@@ -9,9 +9,9 @@ import type { KeyPath } from "../../../shared/plan/values/marks.ts";
 import { printable, REDACTED } from "../../../shared/text.ts";
 import { leavesOf } from "../../experiments/plan/axes.ts";
 import type { ExperimentCell } from "../../experiments/schema.ts";
-import { Draft, valueAt } from "../../plan/draft.ts";
+import { Draft } from "../../plan/draft.ts";
+import { shownKey, startsWith, valueAt } from "../../plan/key_paths.ts";
 import { parsePlan } from "../../plan/load.ts";
-import { shownKey, startsWith } from "../../plan/problems.ts";
 import { isDefault, isDistribution, pathOf, shapeAt } from "../../plan/shape.ts";
 import type { ReusablePlan } from "./note.ts";
 

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { Draft } from "../../../coordinator/plan/draft.ts";
 import { ignoredKeyWarnings } from "../../../coordinator/plan/ignored_keys.ts";
+import { shownKey } from "../../../coordinator/plan/key_paths.ts";
 import { parsePlan } from "../../../coordinator/plan/load.ts";
-import { shownKey } from "../../../coordinator/plan/problems.ts";
 import { isDistribution, pathOf, shapeAt } from "../../../coordinator/plan/shape.ts";
 import { entryOf } from "../../../shared/collections.ts";
 import { InputError } from "../../../shared/errors.ts";

@@ -1,13 +1,8 @@
-// What the command line adds to a run, whether it stands alone or is part of an experiment.
+import type { Command } from "commander";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import process from "node:process";
-import type { Command } from "commander";
-import { RunError } from "../../shared/errors.ts";
-import { userDirectory } from "../plan/paths.ts";
-import type { Run, RunOutcome } from "../run/run.ts";
-import { withProgress } from "./console.ts";
-import { loadWebServer } from "./serve.ts";
+import { RunError } from "../../../shared/errors.ts";
+import { userDirectory } from "../../plan/paths.ts";
 
 export function addBeforeEachFlag(command: Command, remark: string = ""): Command {
   const help = `a shell command to run before each run, such as one that empties a cache${remark}`;
@@ -32,11 +27,4 @@ export async function runBeforeEach(
   if (code === 0) return;
   const ending = code === null ? `was ended by ${killedBy}` : `exited with ${code}`;
   throw new RunError(`The command of --before-each ${ending}, so no load was sent.`);
-}
-
-/** Runs it with its progress on the terminal, and on a dashboard under `--web`. */
-export async function executeShown(command: Command, run: Run): Promise<RunOutcome> {
-  const web = command.getOptionValue("web");
-  const executing = web ? (await loadWebServer()).executeWithDashboard(run, web) : run.execute();
-  return await withProgress(() => run.record(), executing);
 }

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
-import { junitXml, type TestSuite } from "../formats/junit.ts";
-import { suiteOf, verdictCase } from "../formats/run_junit.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
-import type { Report } from "../report/schema.ts";
-import { namedFile } from "../store/named_file.ts";
+import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
+import { junitXml, type TestSuite } from "../../formats/junit.ts";
+import { suiteOf, verdictCase } from "../../formats/run_junit.ts";
+import { userPath } from "../../plan/paths.ts";
+import type { Report } from "../../report/schema.ts";
+import { namedFile } from "../../store/named_file.ts";
 
 /** Takes each run's report as it ends, or the ending of a run that left none. */
 export type OnVerdict = (name: string, run: Report | Pick<Report, "exit_code" | "verdict">) => void;
@@ -20,7 +20,7 @@ export async function withJunit(
 ): Promise<number> {
   const path: string | undefined = command.getOptionValue("junit");
   if (path === undefined) return await work(() => {});
-  const write = await namedFile("--junit", absolutePath(path, userDirectory()));
+  const write = await namedFile("--junit", userPath(path));
   const suites: TestSuite[] = [];
   const exits = new Set<number>([EXIT.ok]);
   const onVerdict: OnVerdict = (name, run) => {

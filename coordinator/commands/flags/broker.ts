@@ -3,16 +3,16 @@ import {
   BROKER_HELP,
   type BrokerSettings,
   brokerSettings,
-} from "../../shared/bus/broker_settings.ts";
-import { InputError } from "../../shared/errors.ts";
-import type { Plan } from "../../shared/plan/schema.ts";
-import { repeatable } from "../../shared/process/command_line.ts";
-import type { Warning } from "../../shared/warning.ts";
-import { agentsAtBroker, type Connect, localAgents } from "../fleet/connection.ts";
-import { ignoredKeyWarnings } from "../plan/ignored_keys.ts";
-import { absolutePath, userDirectory } from "../plan/paths.ts";
-import { agentsOverSsh } from "../spawn/ssh.ts";
-import { parseSshArgs, parseSshHost } from "../spawn/ssh_hosts.ts";
+} from "../../../shared/bus/broker_settings.ts";
+import { InputError } from "../../../shared/errors.ts";
+import type { Plan } from "../../../shared/plan/schema.ts";
+import { repeatable } from "../../../shared/process/command_line.ts";
+import type { Warning } from "../../../shared/warning.ts";
+import { agentsAtBroker, type Connect, localAgents } from "../../fleet/connection.ts";
+import { ignoredKeyWarnings } from "../../plan/ignored_keys.ts";
+import { userDirectory, userPath } from "../../plan/paths.ts";
+import { agentsOverSsh } from "../../spawn/ssh.ts";
+import { parseSshArgs, parseSshHost } from "../../spawn/ssh_hosts.ts";
 
 export function addBrokerFlag(command: Command): Command {
   return command
@@ -37,7 +37,7 @@ export function addFleetFlags(command: Command): Command {
 export function brokerOf(command: Command): Promise<BrokerSettings | null> {
   return brokerSettings(command.getOptionValue("nats"), {
     env: Deno.env.get,
-    readFile: (path) => Deno.readTextFile(absolutePath(path, userDirectory())),
+    readFile: (path) => Deno.readTextFile(userPath(path)),
   });
 }
 

@@ -1,22 +1,12 @@
+import type { Command } from "commander";
 import process from "node:process";
-import { EXIT } from "../../shared/errors.ts";
-import { escalating, type StopSignal } from "../../shared/process/signals.ts";
 import type { RunRecord } from "../results/record.ts";
+import type { Run, RunOutcome } from "../run/run.ts";
 import type { UploadResult } from "../sinks/upload.ts";
 import { createProgress } from "../terminal/progress.ts";
-import { HEEDS_HANG_UP } from "./hang_up.ts";
+import { loadWebServer } from "./flags/web.ts";
 
 const REFRESH_MS = 500;
-
-/** The first signal calls `stop`; a later one exits at once. */
-export function onStopSignal(stop: (signal: StopSignal) => void): void {
-  const handle = escalating(stop, (signal) => Deno.exit(EXIT[signal]));
-  // Once Deno listens for any signal, it dies of a SIGHUP that has no listener, even under `nohup`.
-  Deno.addSignalListener("SIGHUP", () => HEEDS_HANG_UP && handle("SIGHUP"));
-  for (const signal of ["SIGINT", "SIGTERM"] as const) {
-    Deno.addSignalListener(signal, () => handle(signal));
-  }
-}
 
 /** It stands apart, since a listener made for one run would keep that run in memory. */
 function ignore(): void {}
@@ -41,4 +31,11 @@ export async function withProgress<Value>(
 
 export function printUploads(uploads: readonly UploadResult[]): void {
   for (const { ok, message } of uploads) (ok ? console.log : console.error)(message);
+}
+
+/** Runs it with its progress on the terminal, and on a dashboard under `--web`. */
+export async function executeShown(command: Command, run: Run): Promise<RunOutcome> {
+  const web = command.getOptionValue("web");
+  const executing = web ? (await loadWebServer()).executeWithDashboard(run, web) : run.execute();
+  return await withProgress(() => run.record(), executing);
 }
