@@ -1,4 +1,4 @@
-/** A child can show what is ignored, as it inherits that. */
+/** A child process inherits an ignored SIGHUP, so it survives one exactly if this process would. */
 function heedsHangUp(): boolean {
   const mayAsk = Deno.permissions.querySync({ name: "run" }).state === "granted";
   if (Deno.build.os === "windows" || !mayAsk) return true;

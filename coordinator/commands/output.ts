@@ -8,7 +8,7 @@ import { loadWebServer } from "./flags/web.ts";
 
 const REFRESH_MS = 500;
 
-/** It stands apart, since a listener made for one run would keep that run in memory. */
+/** At the top level, since a closure made for one run would keep that run in memory. */
 function ignore(): void {}
 
 /** Shows progress on standard error for as long as the work takes. */

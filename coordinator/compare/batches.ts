@@ -29,7 +29,7 @@ const NOTHING_ENDED = {
 };
 
 const SLOW_IN_A_POINT = 0.5;
-/** Independent requests seldom seem to come in longer spells than this. */
+/** Among independent requests, the estimated length of a run of slow ones is seldom above this. */
 const LEAST_SPELL = 1.4;
 /** A shorter tail is lost in the rounding of histograms. */
 const LEAST_TAIL = 1.02;
@@ -67,7 +67,7 @@ function pointIn(point: Point, part: Stretch["part"]): Point {
   return { ...point, ...Object.hasOwn(parts, part.name) ? parts[part.name] : NOTHING_ENDED };
 }
 
-/** The first replies have yet to end, and the last have no new company. */
+/** Leaves out the start, before replies end, and the drain, when no new requests are sent. */
 function isSteady({ time, seconds }: Point, stage: ReportStage): boolean {
   const from = stage.start + (stage.request_latency?.p50 ?? 0);
   return time >= from && time + seconds / 2 <= (stage.spans.starts?.last ?? from);
@@ -126,7 +126,7 @@ export class Batches {
     );
     const mean = jStat.mean(means);
     const [ofBatches, ofPoints] = [standardErrorOf(means), standardErrorOf(values)];
-    // Points that do not hang together are batches enough, and many give a surer scatter.
+    // Uncorrelated points need no batching, and their larger number gives a surer variance.
     const margin = ofBatches <= HANGING_TOGETHER * ofPoints && neighboursAlike(values) < ALIKE
       ? studentQuantile(z, values.length - 2) * ofPoints
       : studentQuantile(z, count - 2) * ofBatches;

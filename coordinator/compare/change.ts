@@ -35,7 +35,10 @@ function valuesOf(repeats: readonly Estimate[]): number[] {
   return repeats.map(({ value }) => value);
 }
 
-/** How far one run may stray. The repeats of both sides tell it, so a lone run strays as they do. */
+/**
+ * The margin for the variation from run to run, pooled over the repeats of both sides. A side with
+ * one run is taken to vary as the other does.
+ */
 function reachOfRun(sides: readonly (readonly Estimate[])[], z: number): number {
   const repeated = sides.filter(({ length }) => length > 1).map(valuesOf);
   const freedom = sumOf(repeated, ({ length }) => length - 1);

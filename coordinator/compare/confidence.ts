@@ -132,7 +132,10 @@ export class Noise {
     return this.#batches.drift((point) => point[`${series}_${stat}`], z);
   }
 
-  /** The timeline holds medians. Where a mean is the surer of the two, it drifts that much less. */
+  /**
+   * The standard error of the mean over that of the median, at most 1. It scales the drift of the
+   * timeline's medians to that of a mean.
+   */
   #meanOverMedian(series: Series): number {
     const histogram = this.#histogramOf(series);
     if (histogram === null) return 1;

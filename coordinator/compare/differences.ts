@@ -54,7 +54,7 @@ function plans(a: Report, b: Report): Warning[] {
   return [{ code: "plans_differ", message }];
 }
 
-/** A report that is older than the digests cannot tell of them. */
+/** Old reports have no digests of their input files, and then give no warning. */
 function datasets({ input_files: a }: Traffic, { input_files: b }: Traffic): Warning[] {
   return (a && b ? changedInputs(a, b) : []).map(({ role, before, after }) => ({
     code: "datasets_differ",
@@ -87,7 +87,7 @@ function inEach(what: string, first: string, second: string): string {
   return `${what} ${first} in A, and ${second} in B.`;
 }
 
-/** A report that is older than `version` cannot tell of it. */
+/** Old reports lack the servers' versions, and then only models and kinds are compared. */
 function servers(a: Report, b: Report): Warning[] {
   const hasVersions = [a, b].every((report) => report.servers.every(({ version }) => version));
   const [first, second] = [a, b].map((report) => {

@@ -97,7 +97,9 @@ function twinOf({ cell }: StoredSetup, own: Subject, other: Subject): StoredSetu
     (alike(own).length === 1 && alike(other).length === 1 ? alike(other)[0] : undefined);
 }
 
-/** A lone setup meets each of the other's. Two experiments meet cell by cell. */
+/**
+ * A single run is compared with every setup of the other side, and two experiments cell by cell.
+ */
 export function pairSetups(
   a: Subject,
   b: Subject,

@@ -15,7 +15,7 @@ import { RUN_SCOPES } from "./scopes/run_scopes.ts";
 import type { Scope, Venue, Written } from "./scopes/scope.ts";
 import { isDefault, isDistribution, keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
 
-/** Every key that does not apply everywhere. Of two scopes that a key is outside, the first speaks. */
+/** Every key that does not apply everywhere. A key outside two scopes is warned of by the first. */
 export const SCOPES: readonly Scope[] = [
   ...REPLAY_SCOPES,
   ...POOLING_SCOPES,
@@ -91,7 +91,10 @@ function ignoredIn(plan: Plan, venue: Venue, { value: tree, ...origin }: Written
   return found;
 }
 
-/** A workload's own key is judged in that workload. A shared one is idle if it is so in all that get it. */
+/**
+ * A workload's own key is judged in that workload. A top-level key is ignored only if every
+ * workload that inherits it ignores it.
+ */
 function ignoredInMix(mix: Plan, venues: readonly Venue[], written: Written): Ignored[] {
   const parts = workloadsOf(mix).map(({ plan }, index) => {
     const value = writtenWorkload(written.value, index);

@@ -35,7 +35,10 @@ export function withImpliedInWorkloads(written: unknown): unknown {
   return { ...mix, workloads };
 }
 
-/** Where the value at a workload's key was written: there, or at the top. `isOfValue`: it is wrong anywhere. */
+/**
+ * Moves a workload's problem to the top level if the value was inherited from there. `isOfValue`
+ * says that the value would be wrong in any workload, so none is named.
+ */
 export function placedInMix(written: unknown, problem: Problem, isOfValue: boolean): Problem {
   const [list, index, ...path] = problem.path;
   if (list !== "workloads" || !SECTIONS.includes(String(path[0]))) return problem;

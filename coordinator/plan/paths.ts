@@ -35,7 +35,10 @@ function couldBeHubName(name: string): boolean {
 
 const MOST_FOLDERS_KEPT = 4;
 
-/** A path of another machine, by as much of its end as exists in one of the directories. */
+/**
+ * Finds a file that was saved with another machine's path, by the longest ending of that path that
+ * exists in one of the directories.
+ */
 function movedPath(path: string, directories: readonly string[]): string | undefined {
   const parts = path.split(/[/\\]/).filter(Boolean).slice(-MOST_FOLDERS_KEPT - 1);
   return parts.flatMap((_, at) => directories.map((one) => join(one, ...parts.slice(at))))

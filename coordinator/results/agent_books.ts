@@ -19,7 +19,7 @@ export const AGENT_DISTRIBUTIONS: readonly DistributionName[] = [
 /** What one agent did in some stages that are not warm-ups. */
 interface Part {
   readonly tally: Tally;
-  /** Over those that have ended. */
+  /** Summed over the stages that have ended. */
   requests: RequestCounts;
 }
 
@@ -33,7 +33,9 @@ type StageCounts = ReadonlyMap<Member, RequestCounts>;
 
 interface Times {
   readonly now: number;
-  /** The run's time 0, and the wall clock's time at the coordinator's 0. */
+  /**
+   * On the coordinator's monotonic clock: the run's start. `epoch` turns that clock into wall time.
+   */
   readonly startAt: number | null;
   readonly epoch: number;
 }
@@ -49,7 +51,10 @@ export class AgentBooks {
   readonly #earlier: readonly AgentRecord[];
   readonly #stagesOverlap: boolean;
   readonly #books = new Map<Member, Book>();
-  /** Where stages overlap: the agents' parts of the kept ones together, and of each later one. */
+  /**
+   * Used only where stages overlap: each agent's sum over the stages that a resumed run would keep,
+   * and its part of each later stage.
+   */
   readonly #keptParts = new Map<Member, Part>();
   readonly #openParts = new Map<number, Map<Member, Part>>();
 

@@ -11,14 +11,17 @@ import type { ClientLimit } from "./record.ts";
 export const LAG_LIMIT_SECONDS = 0.02;
 /** An agent's delay matters once it is this share of the time that it adds to. */
 export const MATERIAL_SHARE = 0.05;
-/** Less, over all of an agent's slots, is what a cold start or one hiccup costs. */
+/** A cold start or one hiccup can leave an agent's slots empty for this many seconds in all. */
 const EMPTY_SLOTS_SECONDS = 1;
 
 const MORE_CPU =
   "Add agents or cores, and keep other work, the server's included, off its machine.";
 const OR_LINK = "A link too slow for report.request_lifecycle.per_request does this too.";
 
-/** A handshake goes on only when the agent looks, so its lag then adds to the latencies' p99. */
+/**
+ * A handshake advances only when the agent's event loop runs. If over 1% of the requests waited for
+ * one, the loop's lag is part of the latencies' p99.
+ */
 export function waitForHandshakes(connectedLate: number, requests: number): boolean {
   return connectedLate > requests / 100;
 }
@@ -117,7 +120,7 @@ export class AgentHealth {
     }];
   }
 
-  /** With the kernel's times, a late read is wrong only if a second token has come by then. */
+  /** With kernel timestamps, a late read distorts a time only if the next token has arrived too. */
   #readingLate(): ClientLimit[] {
     const limits = this.#lagging(
       "event_loop_lag",

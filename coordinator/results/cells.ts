@@ -11,7 +11,7 @@ import {
 } from "../../shared/metrics/groups.ts";
 import { type SparseTally, Tally } from "../../shared/metrics/tally.ts";
 
-/** So many replicas keep their names in a run. */
+/** The most replicas that a run tells apart by name. */
 export const MAX_REPLICAS = 100;
 
 interface Part {
@@ -90,8 +90,8 @@ export class Cells {
   }
 
   /**
-   * How the servers reported their caches in every stage and workload. Another region or replica
-   * is no witness, since one address can stand for several deployments.
+   * How the servers reported their caches, over every stage and workload. Regions and replicas are
+   * kept apart, since one address can stand for several deployments.
    */
   cacheHabitsInRun({ region, replica }: Group): CacheHabits | undefined {
     return this.habits.get(keyOf({ region, replica }));

@@ -1,15 +1,15 @@
 import type { Progress } from "../../shared/metrics/progress.ts";
 import { type Moments, QUARTERS, type QueueTrend } from "../../shared/metrics/queue_trend.ts";
 
-/** A wait that grows by this share of the time that passes means that much more load than is served. */
+/** The least growth of the wait, in seconds a second. 0.02 means 2% more load than is served. */
 const LEAST_SLOPE = 0.02;
 /** Less growth than this in a whole stage is within a machine's jitter. */
 const LEAST_GROWTH_MS = 50;
 const STANDARD_ERRORS = 5;
-/** A backlog wanders this many times its typical way in about one stage of twenty. */
+/** By chance alone, a backlog drifts this many times `wanderMs` in about one stage of twenty. */
 const WANDERS = 1.6;
 
-/** Fewer are enough to lengthen a stage than to call its server overloaded. */
+/** Counting a stage's overrun into its length takes less evidence than calling it an overload. */
 const OVERRUN_STANDARD_ERRORS = 3;
 
 function standsOut(quarters: readonly Moments[], errors = STANDARD_ERRORS): boolean {
@@ -21,8 +21,8 @@ function standsOut(quarters: readonly Moments[], errors = STANDARD_ERRORS): bool
 }
 
 /**
- * Near its limit a server's backlog wanders, as replies are longer or shorter by chance, and every
- * wait shares in that. This is how far it typically gets between the first quarter and the last.
+ * Near its limit, a server's backlog drifts up and down as replies are longer or shorter by chance,
+ * and all waits drift with it. This is the typical drift from the first quarter to the last.
  */
 function wanderMs(trend: QueueTrend, quarterMs: number): number {
   const [latency, ttft] = [trend.moments("latency", 0), trend.moments("ttft", 0)];

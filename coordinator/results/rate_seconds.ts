@@ -32,7 +32,10 @@ function allottedMs({ shape, scheduleSeconds, end, stopped }: StageRecord): numb
   return shape.num_requests === null ? shape.duration! * 1000 : Infinity;
 }
 
-/** The last replies of a stage on the clock come beside the next one's, so the wait is not all its own. */
+/**
+ * Where stages overlap, the last replies of one arrive during the next. `ownMs` is the part of the
+ * span that this stage's own load needed.
+ */
 function spanOnClock(stage: StageRecord, region?: string): Span & { ownMs: number } {
   const own = region === undefined ? undefined : stage.regions.get(region);
   const [part, first, allotted] = [own ?? stage, stage.start * 1000, allottedMs(stage)];

@@ -79,7 +79,10 @@ export interface StageRecord extends StagePart {
   readonly stopped: boolean;
   /** A part of a resumed batch: the rows that were under way at its end count in the next part. */
   readonly undrained?: boolean;
-  /** An agent was lost, or left no heir, in a closed loop bounded by time: the load is not known. */
+  /**
+   * In a closed loop bounded by time, an agent was lost, or left and was not replaced, so the load
+   * is not known.
+   */
   readonly uncounted: boolean;
   /** Each region's cells, with the ledger's counts: only regions and workloads have unsent and lost. */
   readonly regions: ReadonlyMap<string, RegionResults>;

@@ -130,7 +130,7 @@ export class RunState implements WorkloadState {
   offsetOf(startAt: number): number {
     if (this.startAt !== null) return startAt - this.startAt;
     const { startedAt = null, stages = [], timeline = [] } = this.#earlier ?? {};
-    // The time that the run lay counts, so that its times still match a server's log.
+    // The time before a resume counts, so that the run's times still match a server's log.
     const offsetMs = startedAt === null ? 0 : Math.max(
       this.#epoch + startAt - startedAt,
       1000 * Math.ceil(Math.max(stages.at(-1)?.end ?? 0, timeline.at(-1)?.time ?? 0) + 1),

@@ -7,7 +7,7 @@ import type { Steady } from "./answers/schema.ts";
 import { resultsIn } from "./merge.ts";
 import type { StageRecord } from "./record.ts";
 
-/** The fill is over once the flow lacks no more than this share of itself. */
+/** The server counts as filled once its output is within this share of its steady rate. */
 const LACKING_AFTER_FILL = 0.02;
 const SHORTEST_WINDOW_MS = 500;
 /** This share of the requests, or of the time, changes a rate too little to matter. */
@@ -111,7 +111,9 @@ export function steadyOf(
   if (window === null) return null;
   const seconds = (window.to - window.from) / 1000;
 
-  /** What is offered is served, and the whole stage's count is free of the chance of a window's. */
+  /**
+   * A server that keeps up serves the offered rate, which has none of a window's sampling noise.
+   */
   function offered(amount: Amount): number {
     const { succeeded } = tally.counters;
     const { input_tokens, output_tokens } = tally.histograms;
@@ -138,7 +140,7 @@ export function steadyOf(
   // of the load, the tokens so give the better count of requests.
   const { sum: output } = tally.histograms.output_tokens;
   const isOneKind = group.workload !== undefined || (stage.workloads?.size ?? 1) <= 1;
-  // A window sees other turns of its sessions than the whole stage does.
+  // In sessions, the window holds a different mix of turns than the whole stage does.
   const isFair = isOneKind && cancelled + pooled === 0 && shape.kind !== "trace" &&
     !stage.overlaps && !requests.sessions;
   const counted = rateOf("requests");

@@ -19,7 +19,7 @@ interface Second {
   readonly regions: Map<string, Flow>;
   /** Empty outside a mix. */
   readonly workloads: Map<string, Flow>;
-  /** Null when there is news. */
+  /** Cached. Null once more has been added to the second. */
   point: TimelinePoint | null;
 }
 
@@ -27,7 +27,7 @@ const HOUR = 3600;
 /** A first token is reported when its reply ends, so a second stays open for at least this long. */
 const LEAST_OPEN_SECONDS = 600;
 const MOST_OPEN_SECONDS = HOUR;
-/** For each hour of a run, this many seconds may stay apart in spite of their age. */
+/** For each hour of a run, this many seconds of an outage stay single points and are not merged. */
 const APART_SECONDS_AN_HOUR = 120;
 /** At this many successes a second, a second without one is hardly chance. */
 const STEADY_RATE = 7;
@@ -100,7 +100,7 @@ export class Timeline {
     this.#openSeconds = Math.min(MOST_OPEN_SECONDS, Math.max(LEAST_OPEN_SECONDS, replySeconds));
   }
 
-  /** A resumed run ages from here, however long it had lain. */
+  /** A resumed run's points widen with the time since this second, not since its first start. */
   beginAt(second: number): void {
     this.#origin = this.#closedBefore = second;
   }

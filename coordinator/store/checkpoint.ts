@@ -69,7 +69,8 @@ export class CheckpointWriter {
     }
     const text = await writeReport(path, report);
     await removeQuietly(changesOf(path));
-    // The next whole write waits for as many bytes of changes, so they pay for it.
+    // Changes are appended until they are as large as the report, which keeps the total cost
+    // linear.
     const room = text.length;
     if (room > SMALL_BYTES) this.#stored = { sha256: await hashOf(text), parts, room };
     return text.length;

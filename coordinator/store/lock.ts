@@ -23,7 +23,7 @@ async function isStillAt(path: string, file: Deno.FsFile): Promise<boolean> {
 /** Whether a live run holds the lock. It writes nothing, and so works in a read-only folder. */
 export function isLocked(path: string): boolean {
   try {
-    // Without a pause, so that a run which wants the lock has next to no chance of meeting ours.
+    // Synchronous, so that this probe holds the lock too briefly to get in the way of a run.
     using file = Deno.openSync(path, { read: true });
     return !file.tryLockSync(false);
   } catch {

@@ -237,7 +237,7 @@ function workloadBlocks(record: RunRecord, checked: Checked): Line[][] {
   });
 }
 
-/** What `coordinator check` found. */
+/** What `check` found. */
 export function renderCheck(
   record: RunRecord,
   checked: Checked,

@@ -67,7 +67,7 @@ function setting({ servers, workloads, agents, stages, plan, resumes }: Report):
     servers[0] &&
     `${fit(modelsOf({ servers, workloads }).join(", "), 36)} on ${[...dialects].join(", ")}`,
     formatFleet(agents),
-    // The kernel's are the rule, and need no word.
+    // Kernel timestamps are the default, so only the others are mentioned.
     unstamped > 0 && `user timestamps${unstamped < agents.length ? ` on ${unstamped}` : ""}`,
     ends.length > 0 && formatDuration(Math.max(...ends) - resumeGapSeconds({ stages, resumes })),
   ];

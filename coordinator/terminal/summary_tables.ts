@@ -30,7 +30,7 @@ const LATENCIES = [
   "request_latency",
   "request_latency_from_due",
 ] as const;
-/** The server's own percentiles use "~", for another doubt. */
+/** Not "~", which marks the estimated percentiles of the server's own histograms. */
 const THIN = "*";
 const UNSTEADY = "†";
 
@@ -141,7 +141,7 @@ function throughput(report: Concluded, screen: Screen): string[] {
   ];
 }
 
-/** One region's is in the report's files. Between regions it explains a difference in TTFT. */
+/** Shown only for several regions, where the round trip explains a difference in TTFT. */
 function roundTrips({ regions, summary }: Report): Line[] {
   const all = Object.entries(regions).slice(0, MAX_REGIONS);
   if (all.length < 2 || all.every(([, { http_rtt }]) => !http_rtt)) return [];

@@ -19,7 +19,7 @@ interface Entry {
   readonly shown: Interval;
   /** The best that it may be; null if nothing bounds that. */
   readonly atBest: number | null;
-  /** It did not bear the load, within the thresholds, and a rival did. */
+  /** It missed a threshold or fell behind at this load, and a rival did not. */
   readonly isOutlasted?: boolean;
 }
 

@@ -141,7 +141,7 @@ export class ExperimentRunner {
       this.#runs.push(run);
       this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
       afterRun?.(run);
-      // The tasks' V8 flags put this off, so each run's garbage would lie until the heap had grown.
+      // The tasks' V8 flags delay major collections, so each run's garbage would pile up.
       collectGarbage("major");
     }
     return await this.#save();
@@ -176,7 +176,7 @@ export class ExperimentRunner {
     return basename(path);
   }
 
-  /** Those that earlier tries left, and last a free one. */
+  /** The folder names that earlier tries of this run took, followed by the first free one. */
   #folderNames({ index, cell, repeat }: Turn): string[] {
     const { cells } = this.#planned;
     const number = String(index + 1).padStart(String(this.#turns.length).length, "0");

@@ -14,7 +14,10 @@ type Storage = Plan["storage"];
 
 const BUCKETS = ["simple_storage_service", "google_cloud_storage"] as const;
 
-/** The plan's storage, with each bucket's path led on to `name`, and dated by the experiment's start. */
+/**
+ * The plan's storage, with `name` added to each bucket's path, and the experiment's start as its
+ * timestamp.
+ */
 export function storageAt(storage: Storage, startedAt: string, name: string): Storage {
   const moved = { ...storage };
   for (const sink of BUCKETS) {

@@ -15,7 +15,7 @@ function emptiest(from: number, to: number, drawn: readonly number[]): [number, 
   return [Math.ceil(first) + MARGIN, Math.floor(last) - MARGIN];
 }
 
-/** Cuts the time that a resumed run lay out of the time charts, which it would squeeze. */
+/** Cuts the gap before each resume out of the time charts, where it would squeeze the data. */
 export function withBreaks(report: Report, { charts, time }: Drawings): Drawings {
   const axes = [...new Set(charts.filter(({ axis }) => axis === "time").map(({ x }) => x))];
   const cuts = resumeGaps(report).flatMap(([end, start]) => {
@@ -27,7 +27,7 @@ export function withBreaks(report: Report, { charts, time }: Drawings): Drawings
     const cut = sumOf(cuts, ({ from, seconds }) => Math.max(0, Math.min(seconds, elapsed - from)));
     return Math.round((elapsed - cut) * 1000) / 1000;
   };
-  // The break stands for these.
+  // The label of the break replaces these events.
   const resumed = report.events.filter(({ type }) => type === "resumed").map(({ time }) => time);
   return {
     charts: charts.map((one) => one.axis === "time" ? { ...one, x: one.x.map(place) } : one),

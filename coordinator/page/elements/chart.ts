@@ -58,7 +58,7 @@ export interface TimeAxis {
   readonly events: readonly number[];
   /** The events that are named on the charts, in the order of time. */
   readonly labels: readonly { time: number; text: string }[];
-  /** Where a resumed run lay, in order. The axis and every time on it leave these seconds out. */
+  /** The gaps of a resumed run, in order. The axis and every time on it leave them out. */
   readonly breaks?: readonly { at: number; seconds: number }[];
 }
 

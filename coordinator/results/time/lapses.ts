@@ -19,8 +19,8 @@ export interface Lapse {
 }
 
 /**
- * The logarithm of how much likelier some seconds must be under a miss than at the limit. A spell at
- * the very start needs less, since it is not one of many places where chance could strike.
+ * The log-likelihood ratio, of a miss against being exactly at the limit, that proves a miss. A run
+ * of bad seconds at the very start needs less, since chance has only one try there.
  */
 const PROOF = { anywhere: 7, atStart: 2 };
 /** How far beyond its limit a share is looked for, as a multiple of its odds. */
@@ -29,7 +29,9 @@ const WORSE_ODDS = [1.5, 3, 10];
 const WORSE_DEVIATIONS = [1 / 3, 1];
 /** One outlier can move a second's mean or rate anywhere, so it takes three seconds to prove a miss. */
 const MOST_PROOF_A_SECOND = PROOF.anywhere / 2.5;
-/** The largest steps between seconds are a spell's beginning and end, and no noise. */
+/**
+ * The two largest steps between seconds are taken for the start and end of a lapse, not for noise.
+ */
 const STEPS_OF_A_SPELL = 2;
 /** With more failures, the replies that did come do not stand for the requests. */
 const TOLERATED_FAILURES = 0.1;
@@ -103,7 +105,10 @@ function figureWeighers(threshold: Threshold, seconds: readonly Evidence[]): Wei
   return shareWeighers("samples", isUpper ? value : 1 - value, badIn);
 }
 
-/** Page's cumulative sum, run backwards: the last second of the last spell that chance does not explain. */
+/**
+ * A CUSUM test, run backwards. Returns the last second of the last miss that chance does not
+ * explain, or -1.
+ */
 function lastMiss(seconds: readonly Evidence[], weighers: Weigher[], isStart: boolean): number {
   return Math.max(...weighers.map((weigh) => {
     let [proof, end] = [0, -1];

@@ -67,7 +67,7 @@ class Series {
     for (const { tally } of tallies) this.#addEnded(second, tally);
     const { metric } = this.#threshold;
     for (const { second: at, unanswered, histograms } of moments) {
-      // A request that was open at the origin, and failed since, stands there.
+      // A request that was open at the origin, and has failed since, counts in the first second.
       const start = this.#at(Math.max(at, Math.min(second, this.#first)));
       start.unanswered += unanswered;
       if (metric === "error_rate") start.amount += unanswered;

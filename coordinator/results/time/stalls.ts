@@ -39,7 +39,10 @@ interface Answers {
   wait: number;
 }
 
-/** No shorter silence is a stall: where the stage shows what is usual, where less does, and where nothing does. */
+/**
+ * The shortest silence that is a stall: if this stage has shown the usual wait, if there are only
+ * hints of it, and if nothing has been answered.
+ */
 const LEAST_SECONDS = { proven: 5, hinted: 10, unknown: 30 } as const;
 const TIMES_USUAL = 2;
 const PROVING_REPLIES = 10;
