@@ -31,12 +31,12 @@ Deno.test("the gateway guide's nginx and plan name the slow replica, with ids fr
 
   const { code, stdout, stderr } = await runEntry(
     "coordinator/main.ts",
-    [example("gateway.yaml"), `--url=http://127.0.0.1:${port}`, "--duration=5", "--out=report"],
+    [example("gateway.yaml"), `--url=http://127.0.0.1:${port}`, "--out=report"],
     { cwd: work.path },
   );
   assert.equal(code, 3, stdout + stderr);
   const report = JSON.parse(await Deno.readTextFile(join(work.path, "report/report.json")));
-  assert.deepEqual(report.slow_replicas, [new URL(slow.url).host]);
+  assert.deepEqual(report.slow_replicas, [new URL(slow.url).host], stdout);
   const [{ request_id, replica }] = report.stages[0].exemplars.slowest;
   const log = await Deno.readTextFile(join(work.path, "gateway.log"));
   assert.ok(log.includes(`${request_id} ${replica} 200 `), log);
