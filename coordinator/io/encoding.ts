@@ -44,6 +44,7 @@ const SHORTEST_SAMPLE = 16;
 
 /** A strict decoder for these bytes and those after them. */
 export async function decoderFor(bytes: Buffer): Promise<TextDecoder> {
+  if (bytes.length === 0) return new TextDecoder();
   // Its models take up to 0.3 s to load, which an ASCII file is spared.
   const { chardet } = await import("jschardet");
   const sample = Buffer.alloc(Math.max(SHORTEST_SAMPLE, bytes.length), bytes);

@@ -282,7 +282,10 @@ Deno.test("Chromium writes plans, queues them and finds their runs", async (t) =
       "    - { rate: 5, duration: 1 }",
       "lable: a slip",
     ];
-    await write(lines.join("\n"));
+    await write("");
+    await press(page, "Check");
+    await shows(page, "#outcome", "The plan is empty");
+    await editor.fill(lines.join("\n"));
     await press(page, "Check");
     await shows(page, "#outcome", /Line 4: .*Did you mean poisson/);
     await shows(page, "#outcome", /Line 7: .*Did you mean label/);

@@ -40,12 +40,11 @@ function showProblems(problems: readonly PlanProblem[], isYaml: boolean): void {
   (isYaml ? markLines : markFields)(problems);
   const items = problems.map((problem) => {
     const place = placeOf(problem, isYaml);
-    return el(
-      "li",
-      {},
-      place && [place, ": "],
-      place && !isYaml ? fieldMessage(problem) : problem.message,
-    );
+    // A message about the whole text has a file's name for its subject.
+    const message = place && !isYaml
+      ? fieldMessage(problem)
+      : problem.message.replace(/^(is|has) /, "The plan $&");
+    return el("li", {}, place && [place, ": "], message);
   });
   tell("bad", `The plan has ${counted(problems.length, "problem")}`, el("ul", {}, items));
   outcome.querySelector("button")?.click();
