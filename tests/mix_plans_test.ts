@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { ignoredKeyWarnings } from "../coordinator/plan/ignored_keys.ts";
-import { loadPlan, parsePlan } from "../coordinator/plan/load.ts";
+import { parsePlan } from "../coordinator/plan/load.ts";
 import { flatten, PLAN_SHAPE, shapeAt } from "../coordinator/plan/shape.ts";
 import { goodputLimits } from "../shared/plan/traits.ts";
 import { confinedPlan } from "./support/confined.ts";
@@ -11,6 +11,7 @@ import { planForAgents, redactPlan, secretsOf } from "../shared/plan/safety/secr
 import type { Plan } from "../shared/plan/schema.ts";
 import { workloadsOf } from "../shared/plan/workloads.ts";
 import { testFolder } from "./support/folder.ts";
+import { loadPlan } from "./support/plans.ts";
 import { assertRefused } from "./support/refusal.ts";
 
 // Plans are only checked here, never run, so no address in them is contacted.

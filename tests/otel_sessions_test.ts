@@ -1,19 +1,13 @@
 import assert from "node:assert/strict";
 import { CallGraph } from "../coordinator/data/sessions/otel/call_graph.ts";
 import { Random } from "../shared/load/random.ts";
+import { SESSION_LOAD } from "./support/block_traces.ts";
 import { planFor, runPlan } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";
 import { agentFor, instantServer } from "./support/prompts.ts";
 import { assertRefused } from "./support/refusal.ts";
 import { startHub } from "./support/stand_ins/hub.ts";
-import {
-  FIRST,
-  graphOf,
-  play,
-  readSessions,
-  readTraces,
-  SESSION_LOAD,
-} from "./support/text_sessions.ts";
+import { FIRST, graphOf, play, readSessions, readTraces } from "./support/text_sessions.ts";
 import {
   assistant,
   callPart,

@@ -8,6 +8,7 @@ import { planFor, type PlanText, runPlan, startCoordinator } from "./support/fle
 import { testFolder } from "./support/folder.ts";
 import { runEntry } from "./support/process.ts";
 import { agentFor, codesOf, dataset, instantServer, ROW_OPTIONS } from "./support/prompts.ts";
+import { jsonLines } from "./support/traces.ts";
 import { closedLoop, distinct, PER_REQUEST, warning } from "./support/traffic.ts";
 
 const EMBEDDINGS = { type: "embeddings" };
@@ -25,10 +26,6 @@ function listRow(line: number, texts: string[], rest: Partial<Row> = {}): Row {
 
 function inputsOf({ body }: RequestRecord): string[] {
   return (body.input ?? body.documents) as string[];
-}
-
-function jsonLines(rows: unknown[]): string {
-  return rows.map((row) => `${JSON.stringify(row)}\n`).join("");
 }
 
 for (const api of [EMBEDDINGS, RERANK]) {

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
+import { SESSION_LOAD } from "./support/block_traces.ts";
 import { planFor, runPlan } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";
 import { instantServer } from "./support/prompts.ts";
 import { toolChat, USAGE } from "./support/recorded_log.ts";
 import { assertRefused } from "./support/refusal.ts";
-import { graphOf, play, readRows, SESSION_LOAD } from "./support/text_sessions.ts";
+import { graphOf, play, readRows } from "./support/text_sessions.ts";
 import { assistant, system, user } from "./support/text_traces.ts";
 import { jsonLines } from "./support/traces.ts";
 import { warning } from "./support/traffic.ts";

@@ -5,8 +5,8 @@ import { confinedPlan } from "./support/confined.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { planFor, runPlan, startCoordinator } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";
+import { smallPlan } from "./support/plans.ts";
 import { assertRefused } from "./support/refusal.ts";
-import { metricsPlan } from "./support/server_metrics.ts";
 import { startGoogleMonitoring } from "./support/stand_ins/google_monitoring.ts";
 import { serveLocally } from "./support/stand_ins/http_server.ts";
 import { serverOf } from "./support/target.ts";
@@ -34,7 +34,7 @@ Deno.test("Google's project is needed, and a refused token stays hidden", async 
     const env = { ...google.env, GOOGLE_OAUTH_ACCESS_TOKEN: "ya29.expired", ...variables };
     let problem = "";
     const servers = [{ baseUrl: google.url, info: serverOf("vllm") }];
-    await startServerMetrics(metricsPlan(google.url, { metrics: managed }), servers, {
+    await startServerMetrics(smallPlan(google.url, { metrics: managed }), servers, {
       env: (name) => env[name],
       onProblem: (message) => problem = message,
     });

@@ -7,9 +7,9 @@ import { isIdle, sharesOf, type StageShape } from "../shared/load/stage.ts";
 import { sumRequests } from "../shared/metrics/request_counts.ts";
 import { checkSessions, someSessionStage } from "./support/session_checks.ts";
 import { sized } from "./support/size.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import { startBatch } from "./support/stand_ins/virtual_batch.ts";
 import {
-  type Arrival,
   closedLoop,
   joined,
   meanOpen,

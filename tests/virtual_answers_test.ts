@@ -17,9 +17,9 @@ import type { StageShape } from "../shared/load/stage.ts";
 import { planSchema } from "../shared/plan/schema.ts";
 import { rangeOf } from "../shared/plan/values/search.ts";
 import { sampleRun } from "./support/sample_run.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import { slotServer, TOKEN_MS } from "./support/stand_ins/slot_server.ts";
 import {
-  type Arrival,
   closedLoop,
   joined,
   near,

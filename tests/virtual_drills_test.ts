@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import type { StageShape } from "../shared/load/stage.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import { startBatch } from "./support/stand_ins/virtual_batch.ts";
 import {
-  type Arrival,
   closedLoop,
   joined,
   meanOpen,

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { earlyEndWarnings, partWarnings } from "../coordinator/run/stages/part_warnings.ts";
 import { dealParts } from "../coordinator/fleet/stage_parts.ts";
 import type { StageShape } from "../shared/load/stage.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import {
-  type Arrival,
   closedLoop,
   joined,
   meanOpen,

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { buildReport } from "../coordinator/judge/build_report.ts";
 import { Random } from "../shared/load/random.ts";
 import type { StageShape } from "../shared/load/stage.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import {
-  type Arrival,
   closedLoop,
   joined,
   near,

@@ -6,8 +6,8 @@ import { createProgress } from "../coordinator/terminal/progress.ts";
 import { statusOf } from "../coordinator/terminal/status.ts";
 import { checkpointView, LiveView } from "../coordinator/web/live/live_view.ts";
 import type { StageShape } from "../shared/load/stage.ts";
+import type { Arrival } from "./support/stand_ins/arrival.ts";
 import {
-  type Arrival,
   closedLoop,
   near,
   rate,

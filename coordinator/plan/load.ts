@@ -179,9 +179,3 @@ export async function openPlan(
   }
   return { draft: merged, hasFile: file !== undefined, env, check: checkDraft };
 }
-
-/** Reads the plan of one run from a file, flags or both. */
-export async function loadPlan(source: PlanSource, options: LoadOptions): Promise<Plan> {
-  const open = await openPlan(source, options);
-  return await open.check(open.draft);
-}

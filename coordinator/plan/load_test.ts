@@ -6,8 +6,9 @@ import { stringify } from "yaml";
 import { InputError } from "../../shared/errors.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import { testFolder } from "../../tests/support/folder.ts";
+import { loadPlan } from "../../tests/support/plans.ts";
 import { sized } from "../../tests/support/size.ts";
-import { loadPlan, parsePlan } from "./load.ts";
+import { parsePlan } from "./load.ts";
 import { inputPathsOf } from "./paths.ts";
 
 const LOAD = "load:\n  base_seed: 1\n  stages:\n    - rate: 2\n      duration: 3\n";

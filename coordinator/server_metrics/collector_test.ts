@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { startSimulator } from "../../simulator/server.ts";
+import { smallPlan } from "../../tests/support/plans.ts";
 import { sampleRun } from "../../tests/support/sample_run.ts";
-import { collectorFor, metricsPlan, observe } from "../../tests/support/server_metrics.ts";
+import { collectorFor, observe } from "../../tests/support/server_metrics.ts";
 import { serveLocally } from "../../tests/support/stand_ins/http_server.ts";
 import { prometheusFiles } from "../formats/prometheus_files.ts";
 import { buildReport } from "../judge/build_report.ts";
@@ -24,7 +25,7 @@ function replica(page = "") {
 }
 
 function scraping(url: string, scrape = {}, server = {}) {
-  return metricsPlan(url, {
+  return smallPlan(url, {
     metrics: { type: "scrape", scrape: { interval: 60, ...scrape } },
     server,
   });
@@ -139,7 +140,7 @@ Deno.test("a Prometheus that refuses costs no wait, and its password stays hidde
   await using server = replica();
   server.reply = () => new Response(`no ${server.seen[0]!.get("authorization")}`, { status: 401 });
   const prometheus = { url: server.url.replace("//", "//me:p%40ssword@"), scrape_interval: 3600 };
-  const plan = metricsPlan(server.url, { metrics: { type: "prometheus", prometheus } });
+  const plan = smallPlan(server.url, { metrics: { type: "prometheus", prometheus } });
   const { metrics, warnings } = await observe(plan, server, [() => {}]);
   assert.equal(server.seen[0]!.get("authorization"), `Basic ${btoa("me:p@ssword")}`);
   assert.equal(metrics, null);
@@ -159,7 +160,7 @@ Deno.test("a signal ends the wait for the next scrape", async () => {
     return Response.json({ data: { result } });
   };
   const prometheus = { url: server.url, scrape_interval: 3600 };
-  const plan = metricsPlan(server.url, { metrics: { type: "prometheus", prometheus } });
+  const plan = smallPlan(server.url, { metrics: { type: "prometheus", prometheus } });
   const run = { startedAt: Date.now(), stages: [{ index: 0, warmup: false, start: 0, end: 1 }] };
   const { warnings } = await (await collectorFor(plan, server)).finish(run, stop.signal);
   assert.match(warnings[0]!.message, /has no series|interrupted/);
@@ -181,11 +182,11 @@ Deno.test("pauses are lengthened only where Prometheus must tell stages apart", 
   const url = "http://127.0.0.1:1";
   const metrics = { type: "prometheus", prometheus: { url } };
   const report = { prometheus: { per_stage: true } };
-  assert.equal(minimumStageInterval(metricsPlan(url, { metrics })), 0);
-  assert.equal(minimumStageInterval(metricsPlan(url, { metrics, report })), 17);
-  assert.equal(minimumStageInterval(metricsPlan(url, { metrics: { type: "scrape" }, report })), 0);
+  assert.equal(minimumStageInterval(smallPlan(url, { metrics })), 0);
+  assert.equal(minimumStageInterval(smallPlan(url, { metrics, report })), 17);
+  assert.equal(minimumStageInterval(smallPlan(url, { metrics: { type: "scrape" }, report })), 0);
   assert.equal(
-    await startServerMetrics(metricsPlan(url, { metrics: { type: "default" } }), []),
+    await startServerMetrics(smallPlan(url, { metrics: { type: "default" } }), []),
     null,
   );
 });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { smallPlan } from "../../tests/support/plans.ts";
 import { sampleRun } from "../../tests/support/sample_run.ts";
-import { collectorFor, metricsPlan, observe } from "../../tests/support/server_metrics.ts";
+import { collectorFor, observe } from "../../tests/support/server_metrics.ts";
 import { serveLocally } from "../../tests/support/stand_ins/http_server.ts";
 import { buildReport } from "../judge/build_report.ts";
 import { serverLatencyRows } from "../report/server_latencies.ts";
@@ -23,7 +24,7 @@ async function scraped(
     return page instanceof Response ? page : new Response(page.join("\n"));
   });
   const url = host.url + base;
-  const plan = metricsPlan(url, {
+  const plan = smallPlan(url, {
     metrics: { type: "scrape", scrape: { interval: 0.02 } },
     server,
   });
@@ -192,7 +193,7 @@ Deno.test("a store with a slow clock, whole-second stamps and late samples is ex
     return Response.json({ data: { result } });
   });
   const prometheus = { url: store.url, scrape_interval: 1 };
-  const plan = metricsPlan(store.url, { metrics: { type: "prometheus", prometheus } });
+  const plan = smallPlan(store.url, { metrics: { type: "prometheus", prometheus } });
   history.push([Date.now() - behind - 2000, tokens]);
   const { metrics } = await observe(plan, store, [() => {
     tokens += 40;
@@ -218,7 +219,7 @@ Deno.test("the wait before the load ends once every target of the job is scraped
     return Response.json({ data: { result: [series("llm", "a", 0), ...others] } });
   });
   const prometheus = { url: store.url, scrape_interval: 60 };
-  const plan = metricsPlan(store.url, { metrics: { type: "prometheus", prometheus } });
+  const plan = smallPlan(store.url, { metrics: { type: "prometheus", prometheus } });
   const collector = await collectorFor(plan, store);
   const said: string[] = [];
   await collector.settle(new AbortController().signal, (activity) => said.push(activity));

@@ -1,31 +1,23 @@
 import { existsSync } from "node:fs";
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { InputError, messageOf, RunError } from "../../shared/errors.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { printable } from "../../shared/text.ts";
 import type { Warning } from "../../shared/warning.ts";
-import { DERIVED_NAME } from "../formats/registry.ts";
-import { CHECKPOINT_NAME, EXPERIMENT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { LOG_NAMES, repairLogs } from "../formats/record_log.ts";
+import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
+import { repairLogs } from "../formats/record_log.ts";
 import { removeQuietly, writeAtomically } from "../io/atomic_write.ts";
 import { compactTime } from "../report/numbers.ts";
 import type { Report } from "../report/schema.ts";
 import { CheckpointWriter, removeCheckpoint } from "./checkpoint.ts";
 import { HeldFiles } from "./held_files.ts";
 import { type Lock, LOCK_NAME, tryLock } from "./lock.ts";
+import { fileInTheWay, GROWING_NAMES } from "./own_files.ts";
 import { writeDerivedFiles, writeReport } from "./write.ts";
 
-export const BATCH_NAME = "completions.jsonl";
 const TIMESTAMP = "{timestamp}";
 const MAX_SUFFIX = 1000;
-const GROWING_NAMES: readonly string[] = [BATCH_NAME, ...Object.values(LOG_NAMES)];
-const OWN_NAMES: readonly string[] = [
-  REPORT_NAME,
-  CHECKPOINT_NAME,
-  EXPERIMENT_NAME,
-  ...GROWING_NAMES,
-];
 
 interface Claim {
   readonly path: string;
@@ -153,32 +145,6 @@ export class ReportFolder {
 function timestampOf(date: Date): string {
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
   return compactTime(local.toISOString());
-}
-
-/** Those of a folder's files that belong to a report or an experiment in it. */
-export function reportFilesAmong(
-  names: readonly string[],
-  alsoOwn: readonly string[] = [],
-): string[] {
-  const prefixes = names
-    .flatMap((name) => /^(.*)(?:report|checkpoint|experiment)\.json$/s.exec(name)?.[1] ?? []);
-  return names.filter((name) =>
-    prefixes.some((prefix) => {
-      const bare = name.startsWith(prefix) ? name.slice(prefix.length) : "";
-      return OWN_NAMES.includes(bare) || alsoOwn.includes(bare) || DERIVED_NAME.test(bare);
-    })
-  );
-}
-
-export async function holdsReportFile(folder: string, name: string): Promise<boolean> {
-  return reportFilesAmong(await readdir(folder)).includes(name);
-}
-
-async function fileInTheWay(path: string, prefix: string): Promise<string | undefined> {
-  const names = (await readdir(path)).filter((name) => name.startsWith(prefix))
-    .map((name) => name.slice(prefix.length));
-  return OWN_NAMES.find((name) => names.includes(name)) ??
-    names.find((name) => DERIVED_NAME.test(name));
 }
 
 /** The folder, or why it is taken. */

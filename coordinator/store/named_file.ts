@@ -5,7 +5,7 @@ import { InputError, messageOf } from "../../shared/errors.ts";
 import { printable } from "../../shared/text.ts";
 import { writeAtomically } from "../io/atomic_write.ts";
 import { statOrNull } from "../io/text_file.ts";
-import { holdsReportFile } from "./folder.ts";
+import { holdsReportFile } from "./own_files.ts";
 
 function refusal(flag: string, path: string, problem: string): InputError {
   return new InputError(printable(`${flag} ${path} ${problem}. Name another file.`));

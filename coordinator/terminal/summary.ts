@@ -3,7 +3,12 @@ import { clip, counted } from "../../shared/text.ts";
 import { answerOf } from "../judge/answers/answer.ts";
 import { errorCauses } from "../judge/answers/errors.ts";
 import { type Concluded, concluded, leadingResults } from "../judge/conclusions/conclusion.ts";
-import { goodputText, requestsFinding, thresholdFindings } from "../judge/conclusions/findings.ts";
+import {
+  goodputText,
+  requestsFinding,
+  thresholdFindings,
+  workloadsWithoutGoodput,
+} from "../judge/conclusions/findings.ts";
 import { sessionsText } from "../judge/conclusions/session_findings.ts";
 import { cacheText, turnsText } from "../report/cache.ts";
 import { mediaText } from "../report/media.ts";
@@ -122,9 +127,7 @@ function findings(report: Concluded): Line[] {
   const { good, cost } = results;
   const unknown = good?.unknown ? `; ${formatNumber(good.unknown)} more could not be judged` : "";
   const at = step ? `, at ${formatShape(step.shape)}` : "";
-  const unlimited = Object.entries(report.workloads ?? {}).flatMap(([name, { good }]) =>
-    good ? [] : name
-  );
+  const unlimited = workloadsWithoutGoodput(report);
   const without = unlimited.length > 0
     ? `; without ${formatNames(unlimited)}, for lack of limits`
     : "";

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { openDataset } from "../../coordinator/data/datasets/dataset.ts";
 import { MEGABYTE } from "../../coordinator/io/text_file.ts";
-import { planSchema } from "../../shared/plan/schema.ts";
 import { testFolder } from "../support/folder.ts";
+import { smallPlan } from "../support/plans.ts";
 import { runEntry } from "../support/process.ts";
 import { writeShareGpt } from "../support/sharegpt.ts";
 import { type Benchmark, type Figure, figure } from "./benchmark.ts";
@@ -19,11 +19,9 @@ interface Reading {
 }
 
 async function readToEnd(path: string): Promise<Reading> {
-  const plan = planSchema.parse({
-    server: { base_url: "http://127.0.0.1" },
+  const plan = smallPlan("http://127.0.0.1", {
     api: { type: "chat" },
     data: { type: "shareGPT", path },
-    load: { stages: [{ rate: 1, duration: 1 }] },
   });
   const start = performance.now();
   let [rows, longestPauseMs, lastTick] = [0, 0, start];

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { runProgram } from "../../coordinator/broker/programs.ts";
 import { pause } from "../../shared/clock.ts";
+import { scratchFolder } from "../support/folder.ts";
 import { freePort, TestProcess } from "../support/process.ts";
 import { certificates } from "../support/programs/certificates.ts";
-import { startService } from "../support/programs/service.ts";
-import { INSTALL } from "./tools.ts";
+import { runNginx, tlsLines } from "../support/programs/nginx.ts";
 
 export interface Counts {
   requests: number;
@@ -29,9 +29,7 @@ const POLL_MS = 50;
 const PATIENCE_MS = 60_000;
 
 async function compile(): Promise<string> {
-  const folder = await Deno.makeTempDir();
-  addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
-  const program = join(folder, "responder");
+  const program = join(await scratchFolder(), "responder");
   const source = join(import.meta.dirname!, "responder.c");
   await runProgram("cc", ["-O3", "-o", program, source, "-l:libssl.so.3"]);
   return program;
@@ -70,37 +68,19 @@ export async function startResponder(
 
 /** nginx in front of a responder, speaking TLS. */
 export async function startTlsFront(behind: Responder): Promise<AsyncDisposable & { url: string }> {
-  const { server } = await certificates();
   const port = freePort();
-  const temporaryPaths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    .map((use) => `${use}_temp_path ${use};`).join(" ");
-  const configuration = `
-    daemon off; master_process off; pid nginx.pid; events {}
-    http {
-      access_log off; keepalive_requests 100000000; ${temporaryPaths}
-      upstream behind {
-        server ${new URL(behind.url).host}; keepalive 128; keepalive_requests 100000000;
-      }
-      server {
-        listen 127.0.0.1:${port} ssl; ssl_protocols TLSv1.3;
-        ssl_certificate ${server.certFile}; ssl_certificate_key ${server.keyFile};
-        location / {
-          proxy_pass http://behind; proxy_http_version 1.1; proxy_set_header connection "";
-          proxy_buffering off; proxy_buffer_size 8k;
-        }
+  const http = `
+    access_log off; keepalive_requests 100000000;
+    upstream behind {
+      server ${new URL(behind.url).host}; keepalive 128; keepalive_requests 100000000;
+    }
+    server {
+      listen 127.0.0.1:${port} ssl; ${await tlsLines()}
+      location / {
+        proxy_pass http://behind; proxy_http_version 1.1; proxy_set_header connection "";
+        proxy_buffering off; proxy_buffer_size 8k;
       }
     }`;
-  const close = await startService({
-    program: "nginx",
-    install: INSTALL.nginx,
-    async prepare(folder): Promise<string[]> {
-      await Deno.writeTextFile(join(folder, "nginx.conf"), configuration);
-      return ["-p", folder, "-c", "nginx.conf", "-e", "stderr"];
-    },
-    async ready(): Promise<boolean> {
-      using _connection = await Deno.connect({ hostname: "127.0.0.1", port });
-      return true;
-    },
-  });
+  const { close } = await runNginx(port, http);
   return { url: `https://127.0.0.1:${port}`, [Symbol.asyncDispose]: close };
 }

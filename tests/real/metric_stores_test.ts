@@ -3,12 +3,13 @@ import { pause } from "../../shared/clock.ts";
 import { startSimulator } from "../../simulator/server.ts";
 import { planFor, runPlan, startCoordinator } from "../support/fleet.ts";
 import { testFolder } from "../support/folder.ts";
+import { smallPlan } from "../support/plans.ts";
 import { startLlama } from "../support/programs/llama.ts";
 import { startOllama } from "../support/programs/ollama.ts";
 import { SCRAPE_SECONDS, startPrometheus } from "../support/programs/prometheus.ts";
 import { startVictoriaMetrics } from "../support/programs/victoria_metrics.ts";
 import { startVllm } from "../support/programs/vllm.ts";
-import { metricsPlan, observe } from "../support/server_metrics.ts";
+import { observe } from "../support/server_metrics.ts";
 import { startGoogleMonitoring } from "../support/stand_ins/google_monitoring.ts";
 import { serveLocally } from "../support/stand_ins/http_server.ts";
 import { tokenizerFolder } from "../support/tokenizers.ts";
@@ -113,7 +114,7 @@ Deno.test("one Prometheus that watches SGLang, and Dynamo with its worker", asyn
   await using prometheus = await startPrometheus({ servers });
   const { url } = prometheus;
   async function summaryOf(dialect, model: string, load: () => unknown, filters: string[] = []) {
-    const plan = metricsPlan(url, { metrics: through({ url, filters }) });
+    const plan = smallPlan(url, { metrics: through({ url, filters }) });
     return (await observe(plan, { url, dialect, model }, [load])).metrics!.summary!;
   }
 

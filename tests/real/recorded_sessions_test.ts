@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { readContent } from "../../shared/content/forms/read.ts";
 import { messagesOf, type ToolCall } from "../../shared/content/request.ts";
+import { SESSION_LOAD } from "../support/block_traces.ts";
 import { runPlan } from "../support/fleet.ts";
 import { testFolder } from "../support/folder.ts";
 import { startLlama } from "../support/programs/llama.ts";
-import { SESSION_LOAD } from "../support/text_sessions.ts";
 import { toolSpans } from "../support/text_traces.ts";
 import { tokenizerFolder } from "../support/tokenizers.ts";
 

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { minimumStageInterval } from "../../coordinator/server_metrics/collector.ts";
+import { smallPlan } from "../support/plans.ts";
 import { startLlama } from "../support/programs/llama.ts";
 import { SCRAPE_SECONDS, startPrometheus } from "../support/programs/prometheus.ts";
-import { collectorFor, metricsPlan, observe } from "../support/server_metrics.ts";
+import { collectorFor, observe } from "../support/server_metrics.ts";
 
 Deno.test("Prometheus and a direct scrape agree with llama.cpp's replies", async (test) => {
   await using llama = await startLlama({ tokenizer: "gpt2" });
@@ -22,7 +23,7 @@ Deno.test("Prometheus and a direct scrape agree with llama.cpp's replies", async
           sum.output += usage.completion_tokens;
         }
       });
-      const plan = metricsPlan(llama.url, {
+      const plan = smallPlan(llama.url, {
         metrics: { type, prometheus: settings, scrape: { interval: 0.02 } },
         report: { prometheus: { per_stage: true } },
       });
@@ -77,7 +78,7 @@ Deno.test("a day in a real Prometheus: replicas, a restart, a late series, other
 
   await using server = await startPrometheus({ history });
   const prometheus = { url: server.url, filters: ['zone="a"'] };
-  const plan = metricsPlan(server.url, { metrics: { type: "prometheus", prometheus } });
+  const plan = smallPlan(server.url, { metrics: { type: "prometheus", prometheus } });
   const collector = await collectorFor(plan, { url: server.url, model, dialect: "sglang" });
   const run = { startedAt: zero * 1000, stages };
   const { metrics, warnings } = await collector.finish(run, new AbortController().signal);

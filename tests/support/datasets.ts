@@ -1,5 +1,5 @@
 import { type Dataset, openDataset } from "../../coordinator/data/datasets/dataset.ts";
-import { planSchema } from "../../shared/plan/schema.ts";
+import { smallPlan } from "./plans.ts";
 
 export function parquetFixture(name: string): string {
   return `${import.meta.dirname}/../fixtures/parquet/${name}.parquet`;
@@ -11,11 +11,9 @@ export function openData(
   api = "completion",
   env: Record<string, string> = {},
 ): Promise<Dataset> {
-  const plan = planSchema.parse({
-    server: { base_url: "http://127.0.0.1" },
+  const plan = smallPlan("http://127.0.0.1", {
     api: { type: api },
     data: { type: "file", ...data },
-    load: { stages: [{ rate: 1, duration: 1 }] },
   });
   return openDataset(plan, { env: (name) => env[name] });
 }

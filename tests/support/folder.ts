@@ -20,3 +20,10 @@ export async function testFolder(prefix?: string): Promise<TestFolder> {
     [Symbol.asyncDispose]: (): Promise<void> => Deno.remove(path, { recursive: true }),
   };
 }
+
+/** A folder that lasts until the process ends. */
+export async function scratchFolder(prefix?: string): Promise<string> {
+  const folder = await Deno.makeTempDir({ prefix });
+  addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
+  return folder;
+}

@@ -7,7 +7,7 @@ import { PNG } from "pngjs";
 import { textOf } from "../../agent/prompts/parts.ts";
 import type { Prompt } from "../../agent/prompts/prompt_source.ts";
 import { readPlanMedia } from "../../coordinator/data/media/plan_media.ts";
-import { planSchema } from "../../shared/plan/schema.ts";
+import { smallPlan } from "./plans.ts";
 import { promptsFor } from "./prompts.ts";
 
 /** A plain grey PNG. */
@@ -58,10 +58,7 @@ export function digest(bytes: Uint8Array): string {
 export async function mediaPrompts(url: string, data: object, parts: object = {}) {
   const lengths = { input_distribution: 40, output_distribution: 2 };
   const all = { api: { type: "chat" }, data: { ...lengths, ...data }, ...parts };
-  const load = { stages: [{ rate: 1, duration: 1 }] };
-  const { assets } = await readPlanMedia(
-    planSchema.parse({ ...all, server: { base_url: url }, load }),
-  );
+  const { assets } = await readPlanMedia(smallPlan(url, all));
   const prepared = await promptsFor(url, "gpt2", all, { media: assets });
   /** What the server bills for the prompt's own bytes. */
   async function billed(prompt: Prompt): Promise<number> {

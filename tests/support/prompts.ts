@@ -7,10 +7,10 @@ import { calibrate } from "../../agent/workloads/calibrate.ts";
 import { createPromptSource } from "../../agent/workloads/create_source.ts";
 import type { Row } from "../../shared/content/rows.ts";
 import type { Tokenizer } from "../../shared/content/tokenizer.ts";
-import { planSchema } from "../../shared/plan/schema.ts";
 import { completionUrl } from "../../shared/plan/values/server_url.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import { startSimulator } from "../../simulator/server.ts";
+import { smallPlan } from "./plans.ts";
 import { serverOf, testTarget } from "./target.ts";
 import { realTokenizer, type TokenizerName } from "./tokenizers.ts";
 
@@ -31,11 +31,7 @@ export function codesOf({ warnings }: { warnings: { code: string }[] }): string[
 }
 
 function planOf(url: string, parts: PlanParts) {
-  return planSchema.parse({
-    ...parts,
-    server: { base_url: url, ...parts.server },
-    load: { stages: [{ rate: 1, duration: 1 }], base_seed: 7, ...parts.load },
-  });
+  return smallPlan(url, { ...parts, load: { base_seed: 7, ...parts.load } });
 }
 
 /** A context with a tokenizer and no server to ask. */

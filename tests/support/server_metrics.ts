@@ -1,6 +1,6 @@
 import { startServerMetrics } from "../../coordinator/server_metrics/collector.ts";
 import { pause } from "../../shared/clock.ts";
-import { type Plan, planSchema } from "../../shared/plan/schema.ts";
+import type { Plan } from "../../shared/plan/schema.ts";
 import type { Dialect } from "../../shared/protocol/server_info.ts";
 import { serverOf } from "./target.ts";
 
@@ -8,14 +8,6 @@ interface Observed {
   url: string;
   model?: string;
   dialect?: Dialect;
-}
-
-export function metricsPlan(url: string, sections: Record<string, object>): Plan {
-  return planSchema.parse({
-    load: { stages: [{ rate: 1, duration: 1 }] },
-    ...sections,
-    server: { base_url: url, ...sections.server },
-  });
 }
 
 export async function collectorFor(plan: Plan, { url, model = "m", dialect = "vllm" }: Observed) {

@@ -5,7 +5,7 @@ import type { Random } from "../../shared/load/random.ts";
 import { arrivalsIn } from "../../shared/load/schedule.ts";
 import type { StageShape } from "../../shared/load/stage.ts";
 import { type Fates, sumRequests } from "../../shared/metrics/request_counts.ts";
-import type { Arrival } from "./stand_ins/virtual_fleet.ts";
+import type { Arrival } from "./stand_ins/arrival.ts";
 import { bySession, type Graph, judgeSession, sessionStage } from "./stand_ins/virtual_sessions.ts";
 
 // Stages of sessions for the seeded fleets, and what must be true of their counts.

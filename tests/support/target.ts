@@ -2,8 +2,8 @@ import type { Call, PromptBody, Reply, TargetOptions } from "../../agent/api/tar
 import { HttpTarget } from "../../agent/client/http_target.ts";
 import type { Endpoint } from "../../agent/http/endpoint.ts";
 import { hostInUrl } from "../../shared/address.ts";
-import { planSchema } from "../../shared/plan/schema.ts";
 import type { Dialect, ServerInfo } from "../../shared/protocol/server_info.ts";
+import { smallPlan } from "./plans.ts";
 
 export type PlanSections = Partial<Record<"server" | "api" | "load" | "tokenizer", object>>;
 
@@ -16,12 +16,7 @@ export const CARRIERS = [
 export const DIALERS = CARRIERS.slice(0, 2);
 
 export function endpointFor(baseUrl: string, sections: PlanSections = {}): Endpoint {
-  const plan = planSchema.parse({
-    ...sections,
-    server: { base_url: baseUrl, ...sections.server },
-    load: { stages: [{ rate: 1, duration: 1 }], ...sections.load },
-  });
-  return { plan, baseUrl, clientCertificate: null };
+  return { plan: smallPlan(baseUrl, sections), baseUrl, clientCertificate: null };
 }
 
 export function serverOf(dialect: Dialect, rest: Partial<ServerInfo> = {}): ServerInfo {

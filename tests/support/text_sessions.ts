@@ -9,12 +9,12 @@ import type { ChatMessage } from "../../shared/content/request.ts";
 import { planSchema } from "../../shared/plan/schema.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
 import { type Session, sessionSchema } from "../../shared/sessions/session.ts";
+import { SESSION_LOAD } from "./block_traces.ts";
 import { testFolder } from "./folder.ts";
 import { offlineContext } from "./prompts.ts";
 import { realTokenizer } from "./tokenizers.ts";
 import { jsonLines } from "./traces.ts";
 
-export const SESSION_LOAD = { type: "trace_session_replay", stages: [{ concurrent_sessions: 1 }] };
 export const FIRST: SessionKey = { stage: 0, index: 0, ordinal: 0, pass: 0, name: "session" };
 
 type Parts = Partial<Record<"data" | "api" | "server", Record<string, unknown>>>;

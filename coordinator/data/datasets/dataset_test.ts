@@ -1,25 +1,14 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import { planSchema } from "../../../shared/plan/schema.ts";
+import { openData } from "../../../tests/support/datasets.ts";
 import { testFolder } from "../../../tests/support/folder.ts";
 import { assertRefused } from "../../../tests/support/refusal.ts";
 import { shareGptRecord, writeShareGpt } from "../../../tests/support/sharegpt.ts";
 import { startHub } from "../../../tests/support/stand_ins/hub.ts";
-import { openDataset } from "./dataset.ts";
-
-function open(data: object, api = "completion", env: Record<string, string> = {}) {
-  const plan = planSchema.parse({
-    server: { base_url: "http://127.0.0.1" },
-    api: { type: api },
-    data: { type: "file", ...data },
-    load: { stages: [{ rate: 1, duration: 1 }] },
-  });
-  return openDataset(plan, { env: (name) => env[name] });
-}
 
 async function read(name: string, content: string | Uint8Array, data = {}, api?: string) {
   await using folder = await testFolder();
-  const dataset = await open({ path: await folder.write(name, content), ...data }, api);
+  const dataset = await openData({ path: await folder.write(name, content), ...data }, api);
   const rows = await dataset.take(Infinity, Infinity);
   assert.deepEqual(await dataset.take(1, 1), []);
   const plain = rows.map(({ line: _, ...row }) => row);
@@ -156,7 +145,7 @@ Deno.test("a file that cannot be used is refused on opening, with the remedy", a
     ["a.json", jsonl({ conversations: turns("human:Hi") }), /one turn/, { type: "shareGPT" }],
   ];
   for (const [name, content, message, data] of cases) {
-    await assertRefused(open({ path: await folder.write(name, content), ...data }), message);
+    await assertRefused(openData({ path: await folder.write(name, content), ...data }), message);
   }
 });
 
@@ -169,7 +158,7 @@ Deno.test("a file broken midway gives its earlier rows, then fails every time", 
     ["a.csv", 'prompt,n\na,1\n"b,2\nsay "c",3\n', /:3: a quote/],
   ];
   for (const [name, content, message] of cases) {
-    const dataset = await open({ path: await folder.write(name, content) });
+    const dataset = await openData({ path: await folder.write(name, content) });
     assert.deepEqual((await dataset.take(9, 99)).map((row) => row.prompt), ["a"]);
     await assertRefused(dataset.take(9, 99), message);
     await assertRefused(dataset.take(9, 99), message);
@@ -180,7 +169,7 @@ Deno.test("concurrent takes get consecutive rows within their limits", async () 
   await using folder = await testFolder();
   const path = `${folder.path}/chats.json`;
   await writeShareGpt(path, { seed: 7, records: 300 });
-  const dataset = await open({ type: "shareGPT", path });
+  const dataset = await openData({ type: "shareGPT", path });
   const shards = await Promise.all(
     [[100, Infinity], [9, 1], [999, 20_000], [999, Infinity]].map(([rows, characters]) =>
       dataset.take(rows!, characters!)
@@ -203,7 +192,7 @@ Deno.test("a 10 MB row is read whole; an endless one is refused when it is reach
     assert.ok((await read(name!, content!)).rows[0]!.prompt === prompt);
   }
   const path = await folder.write("a.txt", gzipSync(`one\n${"x".repeat(65 * 2 ** 20)}`));
-  const dataset = await open({ path });
+  const dataset = await openData({ path });
   assert.deepEqual(await dataset.take(1, 99), [{ line: 1, prompt: "one" }]);
   await assertRefused(dataset.take(1, 99), /:2: .*limit of 64 MB/);
 });
@@ -213,7 +202,7 @@ Deno.test("a folder's data files are read in natural order", async () => {
   await folder.write("part10.jsonl", jsonl("c", ""));
   await folder.write("part2.json", '["a","b"]');
   await folder.write("README.txt", "About");
-  const dataset = await open({ path: folder.path });
+  const dataset = await openData({ path: folder.path });
   assert.deepEqual((await dataset.take(9, 99)).map((row) => row.prompt), ["a", "b", "c"]);
   assert.match(dataset.unusable.examples[0]!.reason, /^part10.jsonl: /);
 });
@@ -231,7 +220,7 @@ Deno.test("shareGPT without a path is the Hub's usual file; hf:// names any othe
   });
   const env = { HF_ENDPOINT: hub.url, HF_HOME: folder.path };
   const first = async (data: object) =>
-    (await (await open(data, "completion", env)).take(9, 1e6))[0];
+    (await (await openData(data, "completion", env)).take(9, 1e6))[0];
   assert.equal((await first({ type: "shareGPT" }))!.prompt, record.conversations[0]!.value);
   assert.equal((await first({ path: "hf://datasets/org/set@v2/data/a b.csv" }))!.prompt, "Hello");
   await assertRefused(first({ path: "hf://datasets/org/set@v2/none.csv" }), /has no such file/);

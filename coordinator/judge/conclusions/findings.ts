@@ -82,6 +82,11 @@ export function goodputText({ good }: Statistics): string {
   return (good?.unknown ? "≥ " : "") + formatShare(good?.share_of_planned);
 }
 
+/** The workloads of a mix that goodput leaves out, as they have no limits. */
+export function workloadsWithoutGoodput({ workloads = {} }: Concluded): string[] {
+  return Object.entries(workloads).flatMap(([name, { good }]) => good ? [] : name);
+}
+
 /** What became of the requests. Those that an agent has yet to report count as lost, but are under way. */
 export function requestsFinding({ summary, stages, agents }: Concluded, live: boolean): Finding {
   const { planned, succeeded, failed, cancelled, abandoned = 0, unsent, lost } = summary.requests;

@@ -4,6 +4,8 @@ import type { Chart, Line, TimeAxis } from "../elements/chart.ts";
 
 // What is drawn on a chart besides its lines.
 
+export type Box = readonly [left: number, top: number, width: number, height: number];
+
 export const FONT = "system-ui, sans-serif";
 export const LABEL_PIXELS = 11;
 /** Labels closer than this would overlap. */
@@ -83,7 +85,7 @@ export function paintEvents(plot: uPlot, { events, labels }: TimeAxis): void {
 }
 
 /** Returns the room that its label took. */
-export function paintLimit(plot: uPlot, { limit }: Chart): [number, number, number, number][] {
+export function paintLimit(plot: uPlot, { limit }: Chart): Box[] {
   if (limit === undefined) return [];
   const { left, top, width, height } = plot.bbox;
   const y = plot.valToPos(limit.value, "y", true);

@@ -1,7 +1,7 @@
 /// <reference lib="dom" />
 import uPlot from "uplot";
 import type { Chart, Line, Spot } from "../elements/chart.ts";
-import { colorOf, FONT, LABEL_PIXELS, themeColor, withPen } from "./paint.ts";
+import { type Box, colorOf, FONT, LABEL_PIXELS, themeColor, withPen } from "./paint.ts";
 
 // Charts with a point for each load.
 
@@ -12,8 +12,6 @@ interface Placed {
   readonly x: number;
   readonly y: number;
 }
-
-type Box = readonly [left: number, top: number, width: number, height: number];
 
 const RADIUS = 3.5;
 const RING = 8;

@@ -1,7 +1,7 @@
 import type { Answer } from "../../judge/answers/answer.ts";
 import { capacityOf } from "../../judge/conclusions/capacity.ts";
 import type { Concluded } from "../../judge/conclusions/conclusion.ts";
-import { goodputText } from "../../judge/conclusions/findings.ts";
+import { goodputText, workloadsWithoutGoodput } from "../../judge/conclusions/findings.ts";
 import { formatNames, formatNumber, formatShape, formatShare } from "../../report/numbers.ts";
 import { inputRateOf, ratesOf, type Statistics } from "../../report/results_schema.ts";
 import type { Cost, ReportStage } from "../../report/schema.ts";
@@ -61,8 +61,7 @@ export function capacity(report: Concluded, answer: Answer): Markup {
   const rates = results.steady
     ? "Rates are steady: they leave out the fill and the drain."
     : "Rates include the fill and the drain.";
-  const unlimited = Object.entries(report.workloads ?? {})
-    .flatMap(([name, { good }]) => results.good && !good ? name : []);
+  const unlimited = results.good ? workloadsWithoutGoodput(report) : [];
   const without = unlimited.length > 0
     ? ` Goodput leaves out ${formatNames(unlimited)}, for lack of limits.`
     : "";

@@ -2,7 +2,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { CHECKPOINT_NAME, SUMMARY_NAME } from "../../formats/report_file.ts";
-import { reportFilesAmong } from "../../store/folder.ts";
+import { reportFilesAmong } from "../../store/own_files.ts";
 
 export interface RunFile {
   readonly name: string;

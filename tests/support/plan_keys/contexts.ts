@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { COMMON_WORDS } from "../../../agent/prompts/words.ts";
+import { jsonLines } from "../traces.ts";
 import type { World } from "./observe.ts";
 import { CONTEXT_LIMIT, SERVER, SIDE, TOKENIZER_FILES } from "./services.ts";
 import { otelTraces } from "../text_traces.ts";
@@ -48,24 +49,23 @@ function log() {
 }
 
 export function writeInputs(folder: string) {
-  const lines = (items: unknown[]) => items.map((item) => `${JSON.stringify(item)}\n`).join("");
   const pem = (name: string) =>
     `-----BEGIN CERTIFICATE-----\n${btoa(name)}\n-----END CERTIFICATE-----\n`;
   const login = { client_id: "id", client_secret: "secret", refresh_token: "refresh" };
   const files = {
     ...TOKENIZER_FILES,
-    "rows.jsonl": lines(rows(0).map(({ plain }) => plain)),
-    "other_rows.jsonl": lines(rows(7).map(({ plain }) => plain)),
-    "chats.jsonl": lines(rows(0).map(({ turns }) => ({ conversations: turns }))),
-    "trace.jsonl": lines(trace(50, 50)),
-    "other_trace.jsonl": lines(trace(80, 30)),
-    "log.jsonl": lines(log()),
-    "weka.jsonl": lines(wekaTraces(1)),
-    "other_weka.jsonl": lines(wekaTraces(5)),
-    "wekas/traces.jsonl": lines(wekaTraces(3)),
-    "otel.jsonl": lines(otelTraces("one")),
-    "other_otel.jsonl": lines(otelTraces("two")),
-    "otels/traces.jsonl": lines(otelTraces("three")),
+    "rows.jsonl": jsonLines(rows(0).map(({ plain }) => plain)),
+    "other_rows.jsonl": jsonLines(rows(7).map(({ plain }) => plain)),
+    "chats.jsonl": jsonLines(rows(0).map(({ turns }) => ({ conversations: turns }))),
+    "trace.jsonl": jsonLines(trace(50, 50)),
+    "other_trace.jsonl": jsonLines(trace(80, 30)),
+    "log.jsonl": jsonLines(log()),
+    "weka.jsonl": jsonLines(wekaTraces(1)),
+    "other_weka.jsonl": jsonLines(wekaTraces(5)),
+    "wekas/traces.jsonl": jsonLines(wekaTraces(3)),
+    "otel.jsonl": jsonLines(otelTraces("one")),
+    "other_otel.jsonl": jsonLines(otelTraces("two")),
+    "otels/traces.jsonl": jsonLines(otelTraces("three")),
     "corpus.txt": words(300, 0),
     "other_corpus.txt": words(300, 5),
     "first.pem": pem("first"),

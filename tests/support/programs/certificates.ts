@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { join } from "node:path";
 import { runProgram } from "../../../coordinator/broker/programs.ts";
 import { pause } from "../../../shared/clock.ts";
+import { scratchFolder } from "../folder.ts";
 import { requireProgram } from "../process.ts";
 
 /** PEM texts, and the files that hold them. */
@@ -40,19 +41,19 @@ async function issue(
   return { cert, key, certFile, keyFile };
 }
 
-async function scratchFolder(): Promise<string> {
-  const folder = await Deno.makeTempDir({ prefix: "tokenfleet-certificates-" });
-  addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
-  return folder;
-}
-
 /** What a plain `openssl req -x509` makes: a certificate that is its own authority. */
 export async function selfSigned(
   commonName: string,
   extensions: string[] = [],
   { expired = false } = {},
 ): Promise<KeyPair> {
-  const pair = await issue(await scratchFolder(), "own", extensions, undefined, commonName);
+  const pair = await issue(
+    await scratchFolder("tokenfleet-certificates-"),
+    "own",
+    extensions,
+    undefined,
+    commonName,
+  );
   if (!expired) return pair;
   const { certFile, keyFile } = pair;
   await runProgram("openssl", [
@@ -73,7 +74,7 @@ export async function selfSigned(
 }
 
 async function issueAll(): Promise<Certificates> {
-  const folder = await scratchFolder();
+  const folder = await scratchFolder("tokenfleet-certificates-");
   const ca = await issue(folder, "ca", ["keyUsage=critical,keyCertSign"]);
   const leaf = "basicConstraints=critical,CA:FALSE";
   const names = "subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1";

@@ -52,9 +52,33 @@ const LOG_FORMAT = '{"method":"$request_method","path":"$uri","status":$status,'
   '"upstream":"$upstream_addr","id":"$request_id","clientId":"$http_x_request_id",' +
   '"encoding":"$sent_http_content_encoding"}';
 
-async function tlsLines(): Promise<string> {
+export async function tlsLines(): Promise<string> {
   const { certFile, keyFile } = (await certificates()).server;
   return `ssl_protocols TLSv1.3; ssl_certificate ${certFile}; ssl_certificate_key ${keyFile};`;
+}
+
+/** Starts nginx with this content of its `http` block, which must listen on `port`. */
+export async function runNginx(port: number, http: string) {
+  const temporaryPaths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    .map((use) => `${use}_temp_path ${use};`).join(" ");
+  const configuration = `
+    daemon off; master_process off; pid nginx.pid; events {}
+    http { ${temporaryPaths} ${http} }`;
+  let folder = "";
+  const close = await startService({
+    program: "nginx",
+    install: "apt-get install nginx-light",
+    async prepare(given) {
+      folder = given;
+      await Deno.writeTextFile(join(folder, "nginx.conf"), configuration);
+      return ["-p", folder, "-c", "nginx.conf", "-e", "stderr"];
+    },
+    async ready() {
+      using _connection = await Deno.connect({ hostname: "127.0.0.1", port });
+      return true;
+    },
+  });
+  return { folder, close };
 }
 
 /** A real nginx as a reverse proxy in front of an http URL, or of several that it takes in turn. */
@@ -64,35 +88,18 @@ export async function startNginx(
 ): Promise<Nginx> {
   const { protocol = "http", lines = [], balancing = "" } = options;
   const port = freePort();
-  const temporaryPaths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    .map((use) => `${use}_temp_path ${use};`).join(" ");
   const hosts = [upstream].flat().map((url) => new URL(url).host);
-  const configuration = `
-    daemon off; master_process off; pid nginx.pid; events {}
-    http {
-      log_format json escape=json '${LOG_FORMAT}'; access_log access.log json; ${temporaryPaths}
-      proxy_http_version 1.1;
-      upstream replicas { ${balancing} ${hosts.map((host) => `server ${host};`).join(" ")} }
-      server {
-        listen 127.0.0.1:${port} ${LISTEN[protocol]}; ${protocol === "http" ? "" : await tlsLines()}
-        ${lines.join("\n")}
-        location / { proxy_pass http://${hosts.length > 1 ? "replicas" : hosts[0]}; }
-      }
+  const http = `
+    log_format json escape=json '${LOG_FORMAT}'; access_log access.log json;
+    proxy_http_version 1.1;
+    upstream replicas { ${balancing} ${hosts.map((host) => `server ${host};`).join(" ")} }
+    server {
+      listen 127.0.0.1:${port} ${LISTEN[protocol]}; ${protocol === "http" ? "" : await tlsLines()}
+      ${lines.join("\n")}
+      location / { proxy_pass http://${hosts.length > 1 ? "replicas" : hosts[0]}; }
     }`;
-  let logFile = "";
-  const close = await startService({
-    program: "nginx",
-    install: "apt-get install nginx-light",
-    async prepare(folder) {
-      logFile = join(folder, "access.log");
-      await Deno.writeTextFile(join(folder, "nginx.conf"), configuration);
-      return ["-p", folder, "-c", "nginx.conf", "-e", "stderr"];
-    },
-    async ready() {
-      using _connection = await Deno.connect({ hostname: "127.0.0.1", port });
-      return true;
-    },
-  });
+  const { folder, close } = await runNginx(port, http);
+  const logFile = join(folder, "access.log");
   // nginx logs a request after it has sent the reply.
   async function requests(count = 0): Promise<Logged[]> {
     let logged: Logged[] = [];

@@ -12,8 +12,6 @@ const SERIES = {
   generationTokens: "generation_tokens_total",
   requests: "request_success_total",
   cacheHits: "prefix_cache_hits_total",
-  ttftSeconds: "time_to_first_token_seconds_sum",
-  ttftCount: "time_to_first_token_seconds_count",
   // One sample for each step of a request after its first, so a mean is weighted by tokens.
   tpotSeconds: "time_per_output_token_seconds_sum",
   tpotCount: "time_per_output_token_seconds_count",

@@ -21,7 +21,7 @@ export type Observed = Record<string, Record<"whole" | "cut" | "resumed", Try>>;
 
 const [folder = ""] = Deno.args;
 const CUT_STAGE = 2;
-const LAIN_MS = 100_000;
+const GAP_MS = 100_000;
 const env = () => undefined;
 let current: { run: Run; sent: Try["sent"]; isCut: boolean };
 let agents = 0;
@@ -34,7 +34,7 @@ async function attempt(plan: Plan, isCut: boolean, cut?: CutRun): Promise<Try> {
     isCut,
   };
   const report = await readReport((await run.execute()).folder);
-  await pause(LAIN_MS);
+  await pause(GAP_MS);
   return { report, sent };
 }
 

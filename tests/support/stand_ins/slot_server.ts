@@ -1,4 +1,4 @@
-import type { Arrival } from "./virtual_fleet.ts";
+import type { Arrival } from "./arrival.ts";
 
 export const TOKEN_MS = 20;
 

@@ -28,6 +28,7 @@ import { planSchema } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import type { Params } from "../../../shared/protocol/calls.ts";
 import { outcomeOf } from "../rows.ts";
+import type { Arrival } from "./arrival.ts";
 import { corpusOf, type Graph } from "./virtual_sessions.ts";
 import { Machine, VirtualTime } from "./virtual_time.ts";
 
@@ -50,23 +51,6 @@ interface AgentSpec {
 interface VirtualAgent extends Candidate {
   machine: Machine;
   agent: Agent;
-}
-
-/** A request as the server saw it, in true time. */
-export interface Arrival {
-  agent: string;
-  workload?: string | undefined;
-  adapter?: string | null;
-  stage: number;
-  index: number;
-  /** Of a session: its place in the corpus, and the call's in it. */
-  ordinal?: number;
-  call?: number;
-  at: number;
-  endedAt: number | null;
-  /** Requests open at that moment on machines that were running, this one included. */
-  open: number;
-  outcome: Reply["outcome"] | null;
 }
 
 export interface VirtualFleetOptions {

@@ -6,6 +6,7 @@ import type { StageShape } from "../../../shared/load/stage.ts";
 import { loadSection } from "../../../shared/plan/load_section.ts";
 import type { GraphCall } from "../../../shared/sessions/graph.ts";
 import { emptyOutline } from "../../../shared/sessions/outline.ts";
+import type { Arrival } from "./arrival.ts";
 
 // Sessions that are only graphs, and what a server must see of them.
 
@@ -54,24 +55,12 @@ export function sessionStage(stage: object): StageShape {
     .shape;
 }
 
-interface SeenCall {
-  agent: string;
-  workload?: string | undefined;
-  stage: number;
-  index: number;
-  ordinal?: number;
-  call?: number;
-  at: number;
-  endedAt: number | null;
-  outcome: string | null;
-}
-
-export function bySession<Seen extends SeenCall>(seen: readonly Seen[]): Seen[][] {
+export function bySession(seen: readonly Arrival[]): Arrival[][] {
   return [...Map.groupBy(seen, (one) => `${one.workload} ${one.stage} ${one.index}`).values()];
 }
 
 /** Asserts that one session kept its graph, and tells what became of it by the server's log. */
-export function judgeSession(graphs: readonly Graph[], seen: readonly SeenCall[]) {
+export function judgeSession(graphs: readonly Graph[], seen: readonly Arrival[]) {
   const graph = graphs[seen[0]!.ordinal!]!;
   const sent = new Map(seen.map((one) => [one.call!, one]));
   assert.equal(sent.size, seen.length, "a call was sent twice");

@@ -1,4 +1,5 @@
 // A server in vLLM's shape whose tokens are words, so that expected lengths are plain arithmetic.
+import { serveLocally } from "./http_server.ts";
 
 /** One token of a reply: answer text, reasoning, an event without text, or no event at all. */
 export type TokenKind = "answer" | "reasoning" | "empty" | "hidden";
@@ -80,9 +81,9 @@ export function startWordServer(options: WordServerOptions = {}) {
     const kinds = Array.from({ length: request.max_tokens }, (_, at) => tokenKind(at));
     return replyTo(request, kinds, billed);
   }
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, handle);
+  const server = serveLocally(handle);
   return {
-    url: `http://127.0.0.1:${server.addr.port}`,
+    url: server.url,
     load,
     probes,
     billed: () => load.map(({ billed }) => billed),
