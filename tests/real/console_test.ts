@@ -1,3 +1,4 @@
+/// <reference lib="dom" />
 import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -112,7 +113,7 @@ Deno.test("Chromium runs and compares tests on a fleet in two regions", async (t
   await serve.ended(linked.id);
 
   for (const [way, home] of [["directly", serve.url], ["through nginx with TLS", nginx.url]]) {
-    await t.step(way, async () => {
+    await t.step(way!, async () => {
       await using browser = await openBrowser(`${home}/`);
       const { page, problems } = browser;
       const [replies, keyedRequests]: [Promise<string>[], string[]] = [[], []];
@@ -354,14 +355,14 @@ Deno.test("Chromium writes plans, queues them and finds their runs", async (t) =
       queued.push(await openedRun(page));
     }
     await goTo(page, "Runs");
-    await rowOf(page, queued[1]).getByText("queued: 2").waitFor();
+    await rowOf(page, queued[1]!).getByText("queued: 2").waitFor();
     assert.deepEqual(
       (await page.locator("#runs .verdict .badge").allInnerTexts()).slice(0, 3),
       ["running", "queued: 1", "queued: 2"],
     );
     await lookAt(page, "runs-queue");
-    await rowOf(page, queued[0]).getByRole("button", { name: "Remove" }).click();
-    await rowOf(page, queued[1]).getByText("queued: 1").waitFor();
+    await rowOf(page, queued[0]!).getByRole("button", { name: "Remove" }).click();
+    await rowOf(page, queued[1]!).getByText("queued: 1").waitFor();
 
     const box = rowOf(page, hostileRun).getByRole("checkbox");
     await page.setViewportSize({ width: 1280, height: 300 });
@@ -383,7 +384,7 @@ Deno.test("Chromium writes plans, queues them and finds their runs", async (t) =
     const after = await state();
     assert.ok(Math.abs(after.top - before.top) <= 2, `it moved from ${before.top} to ${after.top}`);
     assert.deepEqual({ ...after, top: before.top }, before);
-    assert.equal((await serve.ended(queued[1])).succeeded, 5);
+    assert.equal((await serve.ended(queued[1]!)).succeeded, 5);
     assertOnlyRefusals(problems, 409);
   });
 

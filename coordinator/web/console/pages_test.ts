@@ -7,9 +7,11 @@ Deno.test("each page's modules compile in one scope, and it has the elements tha
   const app = new Hono();
   addConsolePages(app);
   for (const path of ["/", "/new", "/fleet"]) {
-    const [html, script] = (await (await app.request(path)).text()).split('<script type="module">');
+    const [html = "", script = ""] = (await (await app.request(path)).text()).split(
+      '<script type="module">',
+    );
     // Two modules that declare one name would be a syntax error.
-    new Script(`"use strict"; {${script.split("</script>")[0].replace(/^export /gm, "")}}`);
+    new Script(`"use strict"; {${script.split("</script>")[0]!.replace(/^export /gm, "")}}`);
     const ids = [...script.matchAll(/\bbyId\s*\("([\w-]+)"\)/g)].map(([, id]) => id);
     assert.ok(ids.length > 0, path);
     assert.deepEqual(ids.filter((id) => !html.includes(` id="${id}"`)), [], path);
