@@ -13,7 +13,6 @@ const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const CONFIG = join(ROOT, "deno.json");
 const TASKS = ["coordinator", "agent", "nats", "simulator", "bundle"];
 const IS_WINDOWS = process.platform === "win32";
-const SLOW_FETCH_MS = 1000;
 
 // Named outright, the config makes Deno treat this folder as a project, even under node_modules.
 // Without lazy caching Deno would also fetch the packages that only tests use.
@@ -89,13 +88,12 @@ async function runToEnd(deno, args, stdio) {
  * @returns {Promise<void>}
  */
 async function fetchPackages(deno) {
-  const notice = setTimeout(
-    () => console.error("Fetching packages into Deno's cache, for the first start only."),
-    SLOW_FETCH_MS,
-  );
   const args = ["install", ...PROJECT_FLAGS, "--entrypoint", ...Object.values(imports)];
-  const code = await runToEnd(deno, args, ["ignore", "ignore", "inherit"]);
-  clearTimeout(notice);
+  let code = await runToEnd(deno, [...args, "--cached-only"], "ignore");
+  if (code === 1) {
+    console.error("Fetching packages into Deno's cache, for the first start only.");
+    code = await runToEnd(deno, args, ["ignore", "ignore", "inherit"]);
+  }
   if (code === 1) fail("The first start needs the npm registry, and a cache it can write to.");
   if (code !== 0) process.exit(code);
 }

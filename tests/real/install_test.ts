@@ -113,4 +113,7 @@ Deno.test("the command installed from a git URL runs the demo from an empty cach
   const packages = await outputOf("find", [join(cache, "npm"), "-maxdepth", "3"]);
   assert.match(packages, /tokenizer-gpt2/);
   assert.doesNotMatch(packages, /playwright|fast-check|onnxruntime-(node|web)|tokenizer-qwen/);
+  assert.match(demo.stderr, /Fetching packages/);
+  const again = await new TestProcess(command, ["--version"], { env: { DENO_DIR: cache } }).exited;
+  assert.deepEqual([again.code, again.stderr], [0, ""]);
 });
