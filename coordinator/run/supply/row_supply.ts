@@ -130,13 +130,13 @@ export class RowSupply {
     return true;
   }
 
-  /** Shows how many of the `wanted` rows are ready, and how many were tried in vain. */
+  /** Shows how many rows are ready, and how many were skipped. The file may have fewer than `wanted`. */
   showProgress(wanted: number, ready: number = this.#counts.kept): void {
     const { filtered, dropped } = this.#counts;
     const vain = filtered + dropped > 0
       ? `, ${(filtered + dropped).toLocaleString("en-US")} passed over`
       : "";
-    this.#state.activity = `Preparing prompts: ${ready.toLocaleString("en-US")} of ${
+    this.#state.activity = `Preparing prompts: ${ready.toLocaleString("en-US")} of up to ${
       counted(wanted, "row")
     }${vain}`;
   }

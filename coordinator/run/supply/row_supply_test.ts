@@ -139,7 +139,7 @@ Deno.test("a filter that no row of a million meets shows progress, and draws an 
   await assert.rejects(fill([agent({ keeps })], [10], stop.signal), /seen enough/);
   const { activity, warnings } = state.record();
   assert.ok(dataset.read <= 2500);
-  assert.match(activity!, /0 of 10 rows, 1,\d{3} passed over/);
+  assert.match(activity!, /0 of up to 10 rows, 1,\d{3} passed over/);
   assert.match(
     warnings.find(({ code }) => code === "filter_rarely_met")!.message,
     /^None of the first 1,\d{3} rows of rows\.txt met data\.input_distribution \(900 to 990 tokens/,
