@@ -39,7 +39,7 @@ async function realFolder(flag: "--reports" | "--data", given: string): Promise<
 
 export const serveCommand: Subcommand = {
   name: "serve",
-  description: "stay up with a dashboard of past runs and an API that takes plans",
+  description: "serve the console and its HTTP API, to start, watch and compare runs",
   declare: (command) =>
     addWebFlag(addBrokerFlag(command), `where to listen (default ${DEFAULT_PORT})`)
       .option("--reports <DIR>", "holds a folder for each run (default: the current folder)")
