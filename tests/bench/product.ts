@@ -11,6 +11,7 @@ import {
   startAgents,
   startCoordinator,
 } from "../support/fleet.ts";
+import type { TestProcess } from "../support/process.ts";
 import { startNats, type TestBroker } from "../support/programs/nats.ts";
 import { startOn } from "./machine.ts";
 
@@ -21,10 +22,13 @@ export interface Work {
   readonly outputTokens: { readonly min: number; readonly max: number };
 }
 
+/** Deno flags give a program a process of its own, and so a pid. */
+type BenchCoordinator = Coordinator & { process: TestProcess };
+
 export interface BenchFleet extends AsyncDisposable {
   readonly nats: TestBroker;
   readonly agentPids: readonly number[];
-  start(plan: PlanText): Promise<Coordinator>;
+  start(plan: PlanText): Promise<BenchCoordinator>;
 }
 
 /** Goodput is the one metric that is off unless it is asked for. */
@@ -57,8 +61,9 @@ export function planOf(work: Work, load: object, report: object = {}): PlanText 
 export function startCoordinatorTask(
   plan: PlanText,
   options: CoordinatorOptions,
-): Promise<Coordinator> {
-  return startCoordinator(plan, { ...options, denoFlags: flagsOf("coordinator") });
+): Promise<BenchCoordinator> {
+  const started = startCoordinator(plan, { ...options, denoFlags: flagsOf("coordinator") });
+  return started as Promise<BenchCoordinator>;
 }
 
 /** A broker, and agents on the measured core. */
@@ -70,7 +75,7 @@ export async function startFleet(agents = 1, env?: Record<string, string>): Prom
   const resources = held.move();
   return {
     nats,
-    agentPids: processes.map(({ pid }) => pid),
+    agentPids: processes.map((agent) => (agent as TestProcess).pid),
     start: (plan) => startCoordinatorTask(plan, { nats, agents }),
     [Symbol.asyncDispose]: () => resources.disposeAsync(),
   };
