@@ -1,5 +1,6 @@
 import { basename, dirname, join } from "node:path";
-import { readText, statOrNull } from "../io/text_file.ts";
+import { statOrNull } from "../io/files.ts";
+import { readText } from "../io/text_file.ts";
 import { checkFormat, damaged, parseChecked, parseJson } from "../store/read.ts";
 import { type Experiment, EXPERIMENT_NAME, experimentSchema } from "./schema.ts";
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { fileError, readError } from "./text_file.ts";
+import { fileError, readError } from "./files.ts";
 
 const MAX_ENTRIES = 200_000;
 

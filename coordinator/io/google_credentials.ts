@@ -3,7 +3,8 @@ import { createSign } from "node:crypto";
 import { join } from "node:path";
 import { z } from "zod";
 import type { Environment } from "../../shared/environment.ts";
-import { readText, statOrNull } from "./text_file.ts";
+import { statOrNull } from "./files.ts";
+import { readText } from "./text_file.ts";
 
 const TOKEN_SECONDS = 3600;
 

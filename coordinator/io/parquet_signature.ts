@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { readError, statOrNull } from "./text_file.ts";
+import { readError, statOrNull } from "./files.ts";
 
 /** "PAR1", or "PARE" if it is encrypted. Text may begin so too, but has no control byte after it. */
 // deno-lint-ignore no-control-regex

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { testFolder } from "../../tests/support/folder.ts";
 import { assertRefused } from "../../tests/support/refusal.ts";
-import { rememberFile, streamText } from "./text_file.ts";
+import { rememberFile } from "./files.ts";
+import { streamText } from "./text_file.ts";
 
 const OLD = "old row\n".repeat(40_000);
 

@@ -3,10 +3,10 @@ import { pipeline, Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { createGunzip } from "node:zlib";
 import { sumOf } from "../../shared/collections.ts";
-import { InputError, messageOf } from "../../shared/errors.ts";
-import { printable } from "../../shared/text.ts";
+import { messageOf } from "../../shared/errors.ts";
 import { decode, decoderFor, EncodingError } from "./encoding.ts";
-import { FileChanged, requireSteady, snapshotOf, watchForChange } from "./steady_file.ts";
+import { fileError, readError } from "./files.ts";
+import { FileChanged, watchForChange } from "./steady_file.ts";
 
 export const MEGABYTE = 2 ** 20;
 const PIECE_BYTES = 64 * 1024;
@@ -16,31 +16,10 @@ const LFS_POINTER = "version https://git-lfs.github.com/spec/";
 /** Told a file's encoding, and told again if what began as ASCII turns out to be more. */
 export type OnEncoding = (path: string, encoding: string) => void;
 
-/** A fault in a user's file, as "PATH:LINE: problem". */
-export function fileError(path: string, line: number | null, problem: string): InputError {
-  return new InputError(printable(`${path}${line === null ? "" : `:${line}`}: ${problem}`));
-}
-
 export function countLineEnds(text: string): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) count++;
   return count;
-}
-
-/** What is at a path, or null if nothing is. */
-export async function statOrNull(path: string): Promise<Deno.FileInfo | null> {
-  try {
-    return await Deno.stat(path);
-  } catch (error) {
-    if (error instanceof Deno.errors.PermissionDenied) throw readError(path, error);
-    return null;
-  }
-}
-
-/** Whether a path is a pipe or a device, which can be read only once. */
-export async function isPipe(path: string): Promise<boolean> {
-  const entry = await statOrNull(path);
-  return entry !== null && !entry.isFile && !entry.isDirectory;
 }
 
 /**
@@ -66,21 +45,6 @@ export async function peek<T>(
 
 export function totalLength(pieces: readonly { length: number }[]): number {
   return sumOf(pieces, (piece) => piece.length);
-}
-
-/** For a file that is opened later, or again. The result throws if it has changed since this call. */
-export async function rememberFile(path: string): Promise<() => Promise<void>> {
-  async function withFile<Result>(use: (file: Deno.FsFile) => Result): Promise<Result> {
-    try {
-      using file = await Deno.open(path);
-      return use(file);
-    } catch (error) {
-      throw readError(path, error);
-    }
-  }
-  if (!(await statOrNull(path))?.isFile) return () => Promise.resolve();
-  const seen = await withFile(snapshotOf);
-  return async () => void await withFile((file) => requireSteady(file, seen));
 }
 
 async function* fileBytes(path: string): AsyncGenerator<Uint8Array> {
@@ -144,15 +108,6 @@ async function* decoded(
   } finally {
     await source.return(undefined);
   }
-}
-
-export function readError(path: string, error: unknown): InputError {
-  if (error instanceof Deno.errors.NotFound) return fileError(path, null, "no such file.");
-  if (error instanceof FileChanged) return fileError(path, null, error.message);
-  if (error instanceof Deno.errors.IsADirectory) {
-    return fileError(path, null, "is a folder; name a file in it.");
-  }
-  return fileError(path, null, `cannot be read: ${messageOf(error)}`);
 }
 
 /**

@@ -16,7 +16,8 @@ import {
 } from "yaml";
 import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
-import { countLineEnds, fileError, MEGABYTE } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
+import { countLineEnds, MEGABYTE } from "../io/text_file.ts";
 import { shownKey } from "./key_paths.ts";
 import { pathOf, type Shape, shapeAt as shapeInPlan } from "./shape.ts";
 

@@ -1,7 +1,7 @@
 // What makes a run's config.yaml more than a plan. What the run found is kept in comments, so that
 // the file stays a plain plan for any program that reads it.
 import { z } from "zod";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 import { inputFileSchema } from "../io/input_files.ts";
 import type { Draft } from "./draft.ts";
 

@@ -6,7 +6,7 @@ import { EXEMPLAR_KINDS, Ranking } from "../../shared/metrics/exemplars.ts";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
 import { type Span, type Tally, widen } from "../../shared/metrics/tally.ts";
 import { type RowCounts, UNUSABLE_ROW } from "../../shared/protocol/preparation.ts";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 import { AGENT_DISTRIBUTIONS } from "../results/agent_books.ts";
 import { Cells } from "../results/cells.ts";
 import type { RunRecord, SentExemplar, StageRecord } from "../results/record.ts";

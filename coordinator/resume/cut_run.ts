@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Plan } from "../../shared/plan/schema.ts";
 import { commandFor } from "../../shared/process/command_line.ts";
 import { CHECKPOINT_NAME } from "../formats/report_file.ts";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 import { buildReport } from "../judge/build_report.ts";
 import type { Report } from "../report/schema.ts";
 import type { Finished } from "../results/earlier.ts";

@@ -16,7 +16,7 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import type { Delta } from "../../shared/protocol/messages.ts";
 import type { RowCounts } from "../../shared/protocol/preparation.ts";
 import { VERSION } from "../../shared/version.ts";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 import type { Finished } from "../results/earlier.ts";
 import type { RunRecord } from "../results/record.ts";
 import { decode, encode } from "./codec.ts";

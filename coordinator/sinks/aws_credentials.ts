@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { readText, statOrNull } from "../io/text_file.ts";
+import { statOrNull } from "../io/files.ts";
+import { readText } from "../io/text_file.ts";
 import type { Variables } from "./transfer.ts";
 
 export interface AwsIdentity {

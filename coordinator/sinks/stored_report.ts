@@ -7,7 +7,7 @@ import type { Plan } from "../../shared/plan/schema.ts";
 import { DERIVED_NAME } from "../formats/registry.ts";
 import { LOG_NAMES } from "../formats/record_log.ts";
 import { changesOf, SUMMARY_NAME } from "../formats/report_file.ts";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 import type { Report } from "../report/schema.ts";
 import { locateReport, type ReportLocation } from "../store/locate.ts";
 import { readReport } from "../store/read.ts";

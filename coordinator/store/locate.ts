@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import { CHECKPOINT_NAME, REPORT_NAME } from "../formats/report_file.ts";
-import { fileError, statOrNull } from "../io/text_file.ts";
+import { fileError, statOrNull } from "../io/files.ts";
 
 export interface ReportLocation {
   readonly file: string;

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import { removeQuietly } from "../io/atomic_write.ts";
-import { fileError } from "../io/text_file.ts";
+import { fileError } from "../io/files.ts";
 
 export const LOCK_NAME = "report.lock";
 

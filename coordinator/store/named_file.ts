@@ -4,7 +4,7 @@ import { basename, dirname } from "node:path";
 import { InputError, messageOf } from "../../shared/errors.ts";
 import { printable } from "../../shared/text.ts";
 import { writeAtomically } from "../io/atomic_write.ts";
-import { statOrNull } from "../io/text_file.ts";
+import { statOrNull } from "../io/files.ts";
 import { holdsReportFile } from "./own_files.ts";
 
 function refusal(flag: string, path: string, problem: string): InputError {

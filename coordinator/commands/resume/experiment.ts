@@ -6,7 +6,7 @@ import { readExperiment } from "../../experiments/read.ts";
 import { type Experiment, EXPERIMENT_NAME } from "../../experiments/schema.ts";
 import { claimed } from "../../experiments/store/folder.ts";
 import { writeAtomically } from "../../io/atomic_write.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { apiOfBatch } from "../../data/datasets/batch_routes.ts";
 import { isExperiment } from "../../plan/load.ts";
 import { userDirectory } from "../../plan/paths.ts";

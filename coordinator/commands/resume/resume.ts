@@ -4,7 +4,7 @@ import { experimentFolderAt } from "../../experiments/read.ts";
 import { apiOfBatch } from "../../data/datasets/batch_routes.ts";
 import { isExperiment } from "../../plan/load.ts";
 import { userDirectory, userPath } from "../../plan/paths.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { type CutRun, openCutRun } from "../../resume/cut_run.ts";
 import { resumedText } from "../../resume/notes.ts";
 import { asSavedPlan, reopenPlan, withAgents, withoutPlanFile } from "../../resume/origin.ts";

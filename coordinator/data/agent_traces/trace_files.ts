@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { InputError } from "../../../shared/errors.ts";
 import type { CommonTraceKeys } from "../../../shared/plan/agent_traces/common_keys.ts";
 import { filesIn, inOrder } from "../../io/folder.ts";
-import { fileError, statOrNull } from "../../io/text_file.ts";
+import { fileError, statOrNull } from "../../io/files.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed } from "../records/source_record.ts";

@@ -4,7 +4,7 @@ import { InputError, messageOf } from "../../../shared/errors.ts";
 import type { CommonTraceKeys } from "../../../shared/plan/agent_traces/common_keys.ts";
 import { clip, counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { readRecords, type RecordOptions } from "../records/records.ts";
 import { BadRecord, placeOf, shown, type SourceRecord } from "../records/source_record.ts";

@@ -9,7 +9,7 @@ import {
   type ApiType,
   generates,
 } from "../../../shared/plan/values/apis.ts";
-import { statOrNull } from "../../io/text_file.ts";
+import { statOrNull } from "../../io/files.ts";
 import { BadRecord, fieldOf, looseName } from "../records/source_record.ts";
 import { datasetFiles, fileRecords } from "../sources/dataset_files.ts";
 import type { LeaveOut } from "./row_notes.ts";

@@ -1,4 +1,5 @@
-import { fileError, type OnEncoding, readText } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import { type OnEncoding, readText } from "../../io/text_file.ts";
 
 /** Every agent receives the whole corpus, and this much is already some 15 million tokens. */
 const MAX_CORPUS_MEGABYTES = 64;

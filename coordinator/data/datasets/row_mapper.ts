@@ -13,7 +13,7 @@ import type { VisionArena } from "../../../shared/plan/media_section.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { API_TRAITS, generates, takesMessages } from "../../../shared/plan/values/apis.ts";
 import type { ToolUse } from "../../../shared/protocol/preparation.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import type { DatasetReading } from "../../../shared/content/dataset_reading.ts";
 import {
   BadRecord,

@@ -4,7 +4,7 @@ import { type Media, mediaOf } from "../../../shared/content/request.ts";
 import { type Row, rowCharacters } from "../../../shared/content/rows.ts";
 import type { ToolUse } from "../../../shared/protocol/preparation.ts";
 import { counted } from "../../../shared/text.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { MAX_ROW_CHARACTERS } from "../records/source_record.ts";
 import type { RowMapper } from "./row_mapper.ts";
 import {

@@ -2,7 +2,7 @@ import { dirname, join, relative } from "node:path";
 import { InputError } from "../../../shared/errors.ts";
 import { printable } from "../../../shared/text.ts";
 import { writeToCache } from "../../io/atomic_write.ts";
-import { statOrNull } from "../../io/text_file.ts";
+import { statOrNull } from "../../io/files.ts";
 import { shown } from "../records/source_record.ts";
 
 export interface Repository {

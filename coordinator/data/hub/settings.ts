@@ -2,7 +2,8 @@ import { join } from "node:path";
 import type { Environment } from "../../../shared/environment.ts";
 import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import { readText, statOrNull } from "../../io/text_file.ts";
+import { statOrNull } from "../../io/files.ts";
+import { readText } from "../../io/text_file.ts";
 
 interface DownloadProgress {
   file: string;

@@ -1,5 +1,6 @@
 import { type InputError, messageOf } from "../../../shared/errors.ts";
-import { countLineEnds, fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import { countLineEnds } from "../../io/text_file.ts";
 import {
   MAX_ROW_CHARACTERS,
   type Records,

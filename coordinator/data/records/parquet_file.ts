@@ -4,7 +4,8 @@ import { InputError, messageOf, RunError } from "../../../shared/errors.ts";
 import { clip } from "../../../shared/text.ts";
 import { readAt } from "../../io/random_access.ts";
 import { FileChanged, watchForChange } from "../../io/steady_file.ts";
-import { fileError, MEGABYTE, readError } from "../../io/text_file.ts";
+import { fileError, readError } from "../../io/files.ts";
+import { MEGABYTE } from "../../io/text_file.ts";
 
 const MAX_FOOTER_BYTES = 64 * MEGABYTE;
 /** The footer's length, and the signature again. */

@@ -1,8 +1,8 @@
 import { extname } from "node:path";
 import { isParquet } from "../../io/parquet_signature.ts";
+import { fileError } from "../../io/files.ts";
 import {
   countLineEnds,
-  fileError,
   type OnEncoding,
   peek,
   streamText,

@@ -1,6 +1,7 @@
 import type { InputError } from "../../../shared/errors.ts";
 import { clip } from "../../../shared/text.ts";
-import { fileError, MEGABYTE } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import { MEGABYTE } from "../../io/text_file.ts";
 
 export const MAX_ROW_CHARACTERS = 64 * MEGABYTE;
 

@@ -1,7 +1,8 @@
 import { type Options, parse } from "csv-parse";
 import type { InputError } from "../../../shared/errors.ts";
 import { counted } from "../../../shared/text.ts";
-import { countLineEnds, fileError, MEGABYTE } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import { countLineEnds, MEGABYTE } from "../../io/text_file.ts";
 import {
   isBlank,
   listed,

@@ -2,7 +2,8 @@
 import type { Recorded } from "../../../shared/content/recorded.ts";
 import type { Row } from "../../../shared/content/rows.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import { fileError, type OnEncoding } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import type { OnEncoding } from "../../io/text_file.ts";
 import type { Dataset } from "../datasets/dataset.ts";
 import { StreamedDataset } from "../datasets/streamed_dataset.ts";
 import { factsOf, recordedMedia } from "../media/row_media.ts";

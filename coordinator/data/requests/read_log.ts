@@ -6,7 +6,7 @@ import { TIME_UNITS } from "../../../shared/plan/data_section.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError, isPipe, rememberFile } from "../../io/text_file.ts";
+import { fileError, isPipe, rememberFile } from "../../io/files.ts";
 import type { TraceReading } from "../../results/trace_reading.ts";
 import {
   countUnusable,

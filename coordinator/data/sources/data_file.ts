@@ -1,4 +1,4 @@
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import type { Choice } from "./dataset_layout.ts";
 
 /** Where a dataset's rows are. */

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { fileError, statOrNull } from "../../io/text_file.ts";
+import { fileError, statOrNull } from "../../io/files.ts";
 import type { HubOptions } from "../hub/settings.ts";
 import { readRecords, type RecordOptions } from "../records/records.ts";
 import type { SourceRecord } from "../records/source_record.ts";

@@ -6,7 +6,8 @@ import { parse } from "yaml";
 import { z } from "zod";
 import { messageOf } from "../../../shared/errors.ts";
 import { inOrder } from "../../io/folder.ts";
-import { fileError, readText } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
+import { readText } from "../../io/text_file.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed, shown } from "../records/source_record.ts";
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { printable } from "../../../shared/text.ts";
 import { filesIn, inOrder } from "../../io/folder.ts";
 import { isParquet } from "../../io/parquet_signature.ts";
-import { fileError, rememberFile } from "../../io/text_file.ts";
+import { fileError, rememberFile } from "../../io/files.ts";
 import { formatOfName } from "../records/records.ts";
 import { listed } from "../records/source_record.ts";
 import { type DataFile, type DatasetFiles, type DatasetSource, READABLE } from "./data_file.ts";

@@ -1,7 +1,7 @@
 import { InputError } from "../../../shared/errors.ts";
 import { printable } from "../../../shared/text.ts";
 import { inOrder } from "../../io/folder.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { type Repository, RepositoryCache } from "../hub/cache.ts";
 import { fetchSnapshot } from "../hub/hub.ts";
 import { CONVERTED, type FoundListing, listFiles } from "../hub/listing.ts";

@@ -3,7 +3,7 @@ import type { Plan } from "../../../shared/plan/schema.ts";
 import { constantOf } from "../../../shared/plan/values/distribution.ts";
 import { counted } from "../../../shared/text.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { isPipe } from "../../io/text_file.ts";
+import { isPipe } from "../../io/files.ts";
 import type { Dataset } from "../datasets/dataset.ts";
 import type { Places } from "./trace_builder.ts";
 

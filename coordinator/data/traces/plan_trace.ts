@@ -10,7 +10,7 @@ import { fixedAt } from "../../../shared/plan/values/distribution_schema.ts";
 import { LIMITS } from "../../../shared/plan/values/fields.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError, isPipe } from "../../io/text_file.ts";
+import { fileError, isPipe } from "../../io/files.ts";
 import type { TraceReading } from "../../results/trace_reading.ts";
 import type { RecordView } from "../datasets/record_view.ts";
 import { datasetView } from "./layouts.ts";

@@ -1,6 +1,6 @@
 import { TIME_UNITS } from "../../../shared/plan/data_section.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { BadRecord, shown } from "../records/source_record.ts";
 import { NotedRows } from "./noted_rows.ts";
 import { NumberColumn } from "./number_column.ts";

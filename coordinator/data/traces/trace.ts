@@ -1,13 +1,8 @@
 import { isMap } from "../../../shared/collections.ts";
 import { counted } from "../../../shared/text.ts";
 import { isParquet } from "../../io/parquet_signature.ts";
-import {
-  countLineEnds,
-  fileError,
-  type OnEncoding,
-  statOrNull,
-  streamText,
-} from "../../io/text_file.ts";
+import { fileError, statOrNull } from "../../io/files.ts";
+import { countLineEnds, type OnEncoding, streamText } from "../../io/text_file.ts";
 import { readRecords } from "../records/records.ts";
 import { BadRecord, listed, numbered, shown, type SourceRecord } from "../records/source_record.ts";
 import { type Layout, layoutOf, LAYOUTS, TABLE } from "./layouts.ts";

@@ -1,7 +1,7 @@
 import { type Trace, TRACE_OUTPUT_TOKENS } from "../../../shared/content/trace.ts";
 import { TIME_UNITS, type TraceSection } from "../../../shared/plan/data_section.ts";
 import type { Warning } from "../../../shared/warning.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import type { TraceReading } from "../../results/trace_reading.ts";
 import { BadRecord, isBlank, shown, wholeNumber } from "../records/source_record.ts";
 import { ArrivalColumn } from "./arrival_column.ts";

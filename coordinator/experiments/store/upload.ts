@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join, posix } from "node:path";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { compactTime } from "../../report/numbers.ts";
 import { uploadStoredReport } from "../../sinks/stored_report.ts";
 import { type UploadOptions, uploadReport, type UploadResult } from "../../sinks/upload.ts";

@@ -5,7 +5,7 @@ import { redactPlan } from "../../../shared/plan/safety/secrets.ts";
 import { renderValidExperiment } from "../../check/experiment.ts";
 import { VALID_PLAN } from "../../check/plan.ts";
 import { decode, decoderFor } from "../../io/encoding.ts";
-import { fileError } from "../../io/text_file.ts";
+import { fileError } from "../../io/files.ts";
 import { modelOf } from "../../page/view.ts";
 import { ignoredKeyWarnings, writingOf } from "../../plan/ignored_keys.ts";
 import type { Screen } from "../../terminal/layout.ts";

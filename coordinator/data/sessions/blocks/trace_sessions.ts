@@ -9,7 +9,7 @@ import { sampleDistribution } from "../../../../shared/plan/values/distribution.
 import { type BlocksInput, ID_SPACE } from "../../../../shared/sessions/blocks_input.ts";
 import { MOST_CALLS } from "../../../../shared/sessions/session.ts";
 import type { Warning } from "../../../../shared/warning.ts";
-import { fileError } from "../../../io/text_file.ts";
+import { fileError } from "../../../io/files.ts";
 import { NotedRows } from "../../traces/noted_rows.ts";
 import { promptTraceOf } from "../../traces/plan_trace.ts";
 import { readTrace } from "../../traces/trace.ts";

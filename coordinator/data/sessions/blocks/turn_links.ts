@@ -1,4 +1,4 @@
-import { fileError } from "../../../io/text_file.ts";
+import { fileError } from "../../../io/files.ts";
 import { BadRecord, isBlank, shown } from "../../records/source_record.ts";
 import { delayOf } from "../../traces/arrival_column.ts";
 import { cell, type Columns, type Fields } from "../../traces/layouts.ts";

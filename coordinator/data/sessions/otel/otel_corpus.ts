@@ -5,7 +5,7 @@ import type { OtelKeys } from "../../../../shared/plan/agent_traces/otel_section
 import type { Plan } from "../../../../shared/plan/schema.ts";
 import { counted, printable } from "../../../../shared/text.ts";
 import { Spool } from "../../../io/spool.ts";
-import { fileError } from "../../../io/text_file.ts";
+import { fileError } from "../../../io/files.ts";
 import { TraceReader, type TraceRecord } from "../../agent_traces/trace_records.ts";
 import { withPlanToken } from "../../hub/settings.ts";
 import { describeMedia } from "../../media/row_media.ts";

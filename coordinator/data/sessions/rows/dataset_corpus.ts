@@ -7,7 +7,7 @@ import { readsDataset } from "../../../../shared/plan/traits.ts";
 import { generates } from "../../../../shared/plan/values/apis.ts";
 import { constantOf } from "../../../../shared/plan/values/distribution.ts";
 import type { Warning } from "../../../../shared/warning.ts";
-import { fileError } from "../../../io/text_file.ts";
+import { fileError } from "../../../io/files.ts";
 import { recordOptionsOf, sourceOf } from "../../datasets/dataset.ts";
 import { withPlanToken } from "../../hub/settings.ts";
 import { describeMedia } from "../../media/row_media.ts";

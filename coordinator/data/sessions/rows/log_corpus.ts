@@ -6,7 +6,7 @@ import type { RecordedInput } from "../../../../shared/sessions/messages_input.t
 import { MOST_CALLS, type SessionCall } from "../../../../shared/sessions/session.ts";
 import { counted } from "../../../../shared/text.ts";
 import { filesIn, inOrder } from "../../../io/folder.ts";
-import { fileError, statOrNull } from "../../../io/text_file.ts";
+import { fileError, statOrNull } from "../../../io/files.ts";
 import { formatOfName } from "../../records/records.ts";
 import { BadRecord } from "../../records/source_record.ts";
 import { LogCensus } from "../../requests/log_census.ts";

@@ -1,7 +1,7 @@
 // Plays a conversation's script into a session, with every conversation that it forks or spawns.
 import { entryOf } from "../../../../shared/collections.ts";
 import { Unreadable } from "../../../../shared/content/forms/unreadable.ts";
-import { fileError } from "../../../io/text_file.ts";
+import { fileError } from "../../../io/files.ts";
 import type { LeaveOut } from "../../datasets/row_notes.ts";
 import { BadRecord, listed, shown } from "../../records/source_record.ts";
 import type { SessionBuilder } from "../text/session_builder.ts";
