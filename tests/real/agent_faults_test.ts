@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { type Simulator, startSimulator } from "../simulator/server.ts";
-import { type Finished, planFor, startAgents, startCoordinator } from "./support/fleet.ts";
-import { startNats } from "./support/programs/nats.ts";
-import { startProxy } from "./support/stand_ins/proxy.ts";
+import { type Simulator, startSimulator } from "../../simulator/server.ts";
+import { type Finished, planFor, startAgents, startCoordinator } from "../support/fleet.ts";
+import { startNats } from "../support/programs/nats.ts";
+import { startProxy } from "../support/stand_ins/proxy.ts";
 
 const RATE = 30;
 const SECONDS = 12;
@@ -28,8 +28,8 @@ Deno.test("agents that are killed, frozen or cut off are named, and the survivor
   await using nats = await startNats();
   await using proxy = await startProxy(nats.url);
   await using agents = await startAgents(nats, [
-    { name: "killed", ownProcess: true },
-    { name: "frozen", ownProcess: true },
+    { name: "killed" },
+    { name: "frozen" },
     { name: "severed", url: proxy.url },
     { name: "survivor" },
   ]);
@@ -63,9 +63,8 @@ Deno.test("agents that are killed, frozen or cut off are named, and the survivor
 Deno.test("agents that get SIGINT or SIGTERM hand over, and nothing is lost", async () => {
   await using server = await startSimulator({ ttftMs: 300 });
   await using nats = await startNats();
-  await using agents = await startAgents(nats, [{ ownProcess: true }, {
+  await using agents = await startAgents(nats, [{}, {
     args: ["--workers", "2"],
-    ownProcess: true,
   }, {}]);
   await using coordinator = await startCoordinator(
     planFor(server.url, { load: { stages: [{ rate: 40, duration: 5 }] } }),
@@ -84,7 +83,7 @@ Deno.test("agents that get SIGINT or SIGTERM hand over, and nothing is lost", as
 Deno.test("an agent that is blocked, and one out of sockets, mark the stage as client-limited", async () => {
   await using server = await startSimulator({ ttftMs: 1000 });
   await using nats = await startNats();
-  await using agents = await startAgents(nats, [{ name: "blocked", ownProcess: true }, {
+  await using agents = await startAgents(nats, [{ name: "blocked" }, {
     name: "starved",
     maxOpenFiles: 64,
   }]);

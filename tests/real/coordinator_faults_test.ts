@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { startSimulator } from "../simulator/server.ts";
-import { assertAddsUp, planFor, runPlan, startAgents, startCoordinator } from "./support/fleet.ts";
-import { runEntry } from "./support/process.ts";
-import { startNats } from "./support/programs/nats.ts";
-import { startProxy } from "./support/stand_ins/proxy.ts";
+import { startSimulator } from "../../simulator/server.ts";
+import { assertAddsUp, planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
+import { runEntry } from "../support/process.ts";
+import { startNats } from "../support/programs/nats.ts";
+import { startProxy } from "../support/stand_ins/proxy.ts";
 
 const LONG = {
   load: { stages: [{ rate: 20, duration: 120 }] },
@@ -64,7 +64,6 @@ Deno.test("a killed coordinator leaves a checkpoint, and its agents serve the ne
   await using coordinator = await startCoordinator(planFor(server.url, LONG), {
     nats,
     agents: 2,
-    ownProcess: true,
   });
   await server.log.arrived(20 * 6);
   coordinator.process.signal("SIGKILL");
@@ -92,7 +91,6 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143]] as const) {
     await using _agents = nats && await startAgents(nats, 2);
     const stages = [1, 60, 60].map((duration) => ({ rate: 20, duration }));
     await using coordinator = await startCoordinator(planFor(server.url, { load: { stages } }), {
-      ownProcess: true,
       nats,
       agents: 2,
     });
@@ -113,10 +111,10 @@ for (const [signal, code] of [["SIGINT", 130], ["SIGTERM", 143]] as const) {
 Deno.test("a later, second signal exits without waiting for a frozen agent", async () => {
   await using server = await startSimulator();
   await using nats = await startNats();
-  await using agents = await startAgents(nats, [{ ownProcess: true }]);
+  await using agents = await startAgents(nats, [{}]);
   await using coordinator = await startCoordinator(
     planFor(server.url, { ...LONG, fleet: { lease_seconds: 3000 } }),
-    { ownProcess: true, nats },
+    { nats },
   );
   await server.log.arrived(1);
   agents[0]!.signal("SIGSTOP");
