@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { globSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
+import { Planner } from "../coordinator/web/service/planner.ts";
 import { startSimulator } from "../simulator/server.ts";
 import { planFor } from "./support/fleet.ts";
 import { testFolder } from "./support/folder.ts";
@@ -269,4 +270,15 @@ Deno.test("an experiment is watched, marked, stopped, listed, compared and run a
   assert.match(body.text, /2 runs .* with 5m 00s of load/);
   assert.doesNotMatch(body.text, /Warning/);
   assertNoFileHolds(home.path, "sk-typed");
+});
+
+Deno.test("a crowd of large plans turns away neither a small one nor an accepted run", async () => {
+  await using home = await testFolder();
+  using planner = new Planner({ reports: home.path, data: [], origins: [], maxLocalAgents: 4 });
+  const [small, large] = [MOCK, MOCK + "#".repeat(60_000)]
+    .map((text) => ({ bytes: new TextEncoder().encode(text), apiKey: undefined }));
+  const crowd = Promise.allSettled(Array.from({ length: 40 }, () => planner.read(large!)));
+  const admitted = await Promise.all([planner.outline(small!), planner.read(large!, home.path)]);
+  assert.deepEqual(admitted.map(({ kind }) => kind), ["run", "run"]);
+  assert.ok((await crowd).some((one) => one.status === "rejected" && one.reason.status === 503));
 });

@@ -128,6 +128,8 @@ export const experimentSchema = z.object({
   confidence: z.number(),
   /** The seed of the first repeat, for the cells that set none. */
   seed: z.int(),
+  /** What the cells are changes to, as it was written but for its secrets. */
+  plan: z.record(z.string(), z.unknown()).optional(),
   warnings: z.array(storedWarningSchema),
   /** What the names of the runs' files start with. */
   file_prefix: z.string().optional(),

@@ -1,6 +1,6 @@
 import {
+  Composer,
   CST,
-  type Document as Yaml,
   isAlias,
   isMap as isMapNode,
   isScalar,
@@ -8,11 +8,11 @@ import {
   Lexer,
   LineCounter,
   type ParsedNode,
-  parseDocument,
   Parser,
   type Scalar,
-  type YAMLError,
+  YAMLError,
   type YAMLMap,
+  YAMLParseError,
 } from "yaml";
 import { isMap } from "../../shared/collections.ts";
 import type { KeyPath } from "../../shared/plan/values/marks.ts";
@@ -177,32 +177,42 @@ const CHEAP_TOKENS: readonly (string | null)[] = [null, "scalar", "space", "newl
  * Stops at the first sign of a text that would take seconds and gigabytes to make a tree of. A
  * value has at most one mark of each kind, such as a comma, a dash or an opening bracket.
  */
-function throwIfExcessive(text: string, name: string): void {
-  const parser = new Parser();
+function* tokensOf(text: string, name: string, lines: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
   const counts = new Map<string | null, number>();
   function fail(problem: string): never {
-    throw fileError(name, countLineEnds(text.slice(0, parser.offset)) + 1, problem);
+    throw fileError(name, lines.linePos(parser.offset).line, problem);
   }
+  lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
-    Array.from(parser.next(lexeme));
+    for (const token of parser.next(lexeme)) {
+      yield token;
+      if (token.type === "error") return;
+    }
     // The stack also holds the document, and the scalar that is being read.
     if (parser.stack.length > MAX_DEPTH + 2) fail(TOO_DEEP);
     const type = CST.tokenType(lexeme);
     counts.set(type, (counts.get(type) ?? 0) + 1);
     if (counts.get(type)! > MAX_VALUES && !CHEAP_TOKENS.includes(type)) fail(TOO_MANY);
   }
+  yield* parser.end();
 }
 
-function parsed(text: string, lineCounter: LineCounter): Yaml.Parsed {
-  const { stackTraceLimit } = Error;
-  // The parser makes an Error of every fault, and their stacks would take most of a gigabyte.
-  Error.stackTraceLimit = 0;
-  try {
-    // Its check for duplicate keys takes quadratic time.
-    return parseDocument(text, { lineCounter, prettyErrors: false, uniqueKeys: false });
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
-  }
+/** Its contents, or its first fault. */
+function parsed(text: string, name: string, lines: LineCounter): ParsedNode | null | YAMLError {
+  // Its check for duplicate keys takes quadratic time.
+  const composer = new Composer({ uniqueKeys: false });
+  // It would make an Error of every fault, which takes seconds and most of a gigabyte.
+  const report = Reflect.get(composer, "onError");
+  let [errors, warnings] = [0, 0];
+  Reflect.set(composer, "onError", (at: unknown, code: string, text: string, isMild?: boolean) => {
+    if (isMild ? code === "TAG_RESOLVE_FAILED" && warnings++ === 0 : errors++ === 0) {
+      report(at, code, text, isMild);
+    }
+  });
+  const [first, second] = composer.compose(tokensOf(text, name, lines), true, text.length);
+  const another = second && new YAMLParseError([second.range[0], 0], "MULTIPLE_DOCS", "");
+  return first!.errors[0] ?? another ?? first!.warnings[0] ?? first!.contents;
 }
 
 /** Reads YAML or JSON that holds the plan's value at `root`. */
@@ -210,16 +220,15 @@ export function readDocument(text: string, name: string, root: KeyPath = []): Do
   if (text.length > MAX_PLAN_MEGABYTES * MEGABYTE) {
     throw fileError(name, null, `is over the limit of ${MAX_PLAN_MEGABYTES} MB for a plan.`);
   }
-  throwIfExcessive(text, name);
   const reader = new Reader(name);
-  const { contents, errors, warnings } = parsed(text, reader.counter);
-  const error = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-  if (error || (root.length === 0 && !isMapNode(contents))) throwIfPasted(text, name);
-  if (error) {
-    const hint = text[error.pos[0] - 1] === "$"
+  const contents = parsed(text, name, reader.counter);
+  const isFaulty = contents instanceof YAMLError;
+  if (isFaulty || (root.length === 0 && !isMapNode(contents))) throwIfPasted(text, name);
+  if (isFaulty) {
+    const hint = text[contents.pos[0] - 1] === "$"
       ? "inside brackets, ${NAME} needs quotes"
-      : SYNTAX_HINTS[error.code] ?? "check the indentation, quotes and brackets";
-    const { line } = reader.counter.linePos(error.pos[0]);
+      : SYNTAX_HINTS[contents.code] ?? "check the indentation, quotes and brackets";
+    const { line } = reader.counter.linePos(contents.pos[0]);
     throw fileError(name, line, `is not valid YAML or JSON: ${hint}.`);
   }
   return {

@@ -25,11 +25,9 @@ import {
   userDirectory,
   withMovedInputs,
 } from "./paths.ts";
-import { problemOf } from "./problems.ts";
+import { MAX_PROBLEMS_SHOWN, problemOf } from "./problems.ts";
 import { isSavedByInferencePerf, isSavedConfig, readFound } from "./saved_config.ts";
 import { tidy } from "./tidy.ts";
-
-export const MAX_PROBLEMS_SHOWN = 30;
 
 /** A problem as a line of an error, led by the file and line or the flag that caused it. */
 export function placed(draft: Draft, { path, message }: Problem): string {

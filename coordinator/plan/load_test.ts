@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { YAMLError } from "yaml";
 import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import * as fc from "fast-check";
@@ -143,6 +144,24 @@ Deno.test("anchors and merges work; bombs, cycles and huge plans are refused", (
   assert.match(problems("a: &a [*a]").join(), /nested more than 64 deep/);
   assert.match(problems("#".repeat(2 ** 20 + 1)).join(), /limit of 1 MB/);
   assert.match(problems("# nothing\n").join(), /is empty/);
+});
+
+Deno.test("of very many faults, the first is told and the others cost no Error each", () => {
+  let made = 0;
+  // Every error of the parser gets its position as it is made.
+  Object.defineProperty(YAMLError.prototype, "pos", {
+    configurable: true,
+    set(value) {
+      made++;
+      Object.defineProperty(this, "pos", { value });
+    },
+  });
+  using _restore = {
+    [Symbol.dispose]: () => void Reflect.deleteProperty(YAMLError.prototype, "pos"),
+  };
+  assert.match(problems(`a: 1\nb: "${"\\q".repeat(5000)}"`).join(), /:2: .*single quotes/);
+  assert.match(problems(`a: 1\n${"] ".repeat(5000)}`).join(), /:2: is not valid/);
+  assert.ok(made >= 2 && made <= 4, String(made));
 });
 
 Deno.test("a pasted plan's faults are named", () => {

@@ -4,6 +4,8 @@ import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import type { Problem } from "../../shared/plan/values/fields.ts";
 import { isDistribution, keysBelow, PLAN_SHAPE, shapeAt } from "./shape.ts";
 
+export const MAX_PROBLEMS_SHOWN = 30;
+
 /** A problem that also explains whatever else is reported at or below `explains`. */
 export interface Finding extends Problem {
   explains?: KeyPath;

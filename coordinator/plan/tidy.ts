@@ -5,7 +5,7 @@ import type { KeyPath } from "../../shared/plan/values/marks.ts";
 import { REDACTED } from "../../shared/text.ts";
 import { MAX_DEPTH } from "./document.ts";
 import { shownKey } from "./key_paths.ts";
-import { type Finding, nearest, unknownKey } from "./problems.ts";
+import { type Finding, MAX_PROBLEMS_SHOWN, nearest, unknownKey } from "./problems.ts";
 import { childOf, isDistribution, PLAN_SHAPE, type Shape, shapeAt } from "./shape.ts";
 import { patternOf, unsupportedKey, unsupportedText } from "./unsupported.ts";
 
@@ -101,7 +101,9 @@ class Tidier {
 
   #reject(parent: KeyPath, key: string, value: unknown): void {
     const known = unsupportedKey([...parent, key]);
-    if (!known) this.findings.push(unknownKey(parent, key));
+    // To look for the key that was meant is costly, and those past the first few are only counted.
+    if (!known && this.findings.length >= MAX_PROBLEMS_SHOWN) this.#report([...parent, key], "");
+    else if (!known) this.findings.push(unknownKey(parent, key));
     else if (!known.harmless?.(value)) {
       const message = `is an inference-perf key that is not supported: ${known.remedy}`;
       // In a stage, or for Prometheus, such a key stands in for ones that are then missing.
@@ -118,7 +120,8 @@ class Tidier {
     );
     if (text.includes(REDACTED)) {
       const flag = `--${shownKey(path).replace(/\[(\d+)\]/g, ".$1")}`;
-      this.#report(path, `was saved as ${REDACTED}: fill it in, use \${NAME}, or pass ${flag}`);
+      const otherwise = this.env ? `, use \${NAME}, or pass ${flag}` : "";
+      this.#report(path, `was saved as ${REDACTED}: fill it in${otherwise}`);
     }
     const refusal = unsupportedText(path, text);
     if (refusal) this.#report(path, refusal);

@@ -22,7 +22,7 @@ import { carryOutExperiment } from "../experiment.ts";
 import type { OnVerdict } from "../flags/junit.ts";
 
 async function plannedAgain(
-  { label, repeats, seed, cells, warnings }: Experiment,
+  { label, repeats, seed, plan: base, cells, warnings }: Experiment,
   { plans, origin }: Head,
   planFile: string | undefined,
 ): Promise<ExperimentPlan> {
@@ -38,7 +38,7 @@ async function plannedAgain(
       : withoutPlanFile(plans[at]!, JOURNAL_NAME, options.env);
     return { name, variant, matrix, settings, plan };
   });
-  return { label, repeats, seed, warnings, cells: planned };
+  return { label, repeats, seed, plan: base, warnings, cells: planned };
 }
 
 export async function resumeExperiment(

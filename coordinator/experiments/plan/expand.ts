@@ -11,12 +11,13 @@ import type { Warning } from "../../../shared/warning.ts";
 import { MEGABYTE } from "../../io/text_file.ts";
 import type { Draft } from "../../plan/draft.ts";
 import { shownKey, startsWith, valueAt } from "../../plan/key_paths.ts";
-import { errorFor, MAX_PROBLEMS_SHOWN, type OpenPlan, placed } from "../../plan/load.ts";
+import { addDefaults, errorFor, type OpenPlan, placed } from "../../plan/load.ts";
 import { addDefaultLoad } from "../../plan/load_flags.ts";
-import { problemOf } from "../../plan/problems.ts";
+import { MAX_PROBLEMS_SHOWN, problemOf } from "../../plan/problems.ts";
 import { tidy } from "../../plan/tidy.ts";
 import { formatNames, formatNumber } from "../../report/numbers.ts";
 import { AxesReader, type Axis, leavesOf, type Setting, type Variant } from "./axes.ts";
+import { savedBase } from "./base.ts";
 import { strayCredentials } from "./credentials.ts";
 import { namesOf, shownSettings } from "./naming.ts";
 
@@ -37,6 +38,8 @@ export interface ExperimentPlan {
   readonly label: string | null;
   readonly repeats: number;
   readonly seed: number;
+  /** What the cells are changes to, redacted. An experiment stored by 0.1 has none. */
+  readonly plan?: Record<string, unknown> | undefined;
   readonly cells: readonly PlannedCell[];
   readonly warnings: readonly Warning[];
 }
@@ -188,7 +191,9 @@ export async function expandExperiment(
   const clashes = choices.flatMap((choice) => clashesIn(draft, choice));
   if (clashes.length > 0) refuse(draft, clashes);
 
-  const base = tidy({ ...draft.value as object, experiment: null }, open.env, false).value;
+  const written = draft.copy();
+  if (!open.hasFile) addDefaults(written);
+  const base = tidy({ ...written.value as object, experiment: null }, open.env, false).value;
   const checked = await checkAll(open, choices, seed);
   const strays = strayCredentials(base, checked);
   const cells: Omit<PlannedCell, "name">[] = [];
@@ -218,6 +223,7 @@ export async function expandExperiment(
     label,
     repeats,
     seed: valueAt(base, ["load", "base_seed"]) as number | undefined ?? seed,
+    plan: savedBase(base, checked),
     cells: cells.map((cell, at) => ({ ...cell, name: names[at]! })),
     warnings,
   };

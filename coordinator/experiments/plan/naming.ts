@@ -9,8 +9,8 @@ import type { Setting } from "./axes.ts";
 
 const MAX_VALUE_LENGTH = 60;
 
-/** Each as it was written, by its dotted key, unless the plan's marks make a secret of it. */
-export function shownSettings(plan: Plan, settings: readonly Setting[]): Record<string, unknown> {
+/** Gives a value of the plan as it was written, unless the plan's marks make a secret of it. */
+export function redactorFor(plan: Plan): (value: unknown, path: KeyPath) => unknown {
   const [redacted, secrets] = [redactPlan(plan), secretsOf(plan)];
   function shown(value: unknown, path: KeyPath): unknown {
     if (Array.isArray(value)) return value.map((item, at) => shown(item, [...path, at]));
@@ -22,6 +22,12 @@ export function shownSettings(plan: Plan, settings: readonly Setting[]): Record<
     if (typeof safe === "string" && safe !== valueAt(plan, path)) return safe;
     return typeof value === "string" ? redact(value, secrets) : value;
   }
+  return shown;
+}
+
+/** By their dotted keys. */
+export function shownSettings(plan: Plan, settings: readonly Setting[]): Record<string, unknown> {
+  const shown = redactorFor(plan);
   return Object.fromEntries(
     settings.map(({ path, value }) => [path.join("."), shown(value, path)]),
   );

@@ -103,7 +103,7 @@ export class ExperimentRunner {
 
   /** As it stands. */
   experiment(): Experiment {
-    const { label, repeats, seed } = this.#planned;
+    const { label, repeats, seed, plan } = this.#planned;
     const runs = this.#runs.toSorted((a, b) => a.index - b.index);
     const isWhole = runs.filter(({ outcome }) => outcome !== "interrupted").length ===
       this.#turns.length;
@@ -119,6 +119,7 @@ export class ExperimentRunner {
       repeats,
       confidence: CONFIDENCE,
       seed,
+      plan,
       warnings: [...this.#warnings],
       file_prefix: this.#planned.cells[0]!.plan.storage.local_storage.report_file_prefix,
       rulings: [],

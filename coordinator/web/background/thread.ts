@@ -49,6 +49,14 @@ export class Thread<Offered extends Jobs> implements Disposable {
     if (this.#inTurn.pendingCount >= this.bounds.mostWaiting) {
       throw new HTTPException(503, { message: "Too many requests are waiting. Try again soon." });
     }
+    return await this.insist(name, ...args);
+  }
+
+  /** As `call`, however many are waiting: for work that was accepted earlier. */
+  async insist<Name extends keyof Offered & string>(
+    name: Name,
+    ...args: Parameters<Offered[Name]>
+  ): Promise<Awaited<ReturnType<Offered[Name]>>> {
     const answer = await this.#inTurn(() => this.#ask([name, args]));
     if ("value" in answer) return answer.value as Awaited<ReturnType<Offered[Name]>>;
     throw "refusal" in answer ? new InputError(answer.refusal) : new Error(answer.fault);

@@ -64,14 +64,7 @@ export const PLANNING = {
       return { kind, label: plan.label ?? null, model, reusable: reusablePlan(redactPlan(plan)) };
     }
     const { planned } = confined;
-    const cells = planned.cells
-      .map((cell) => ({ ...cell, plan: () => Promise.resolve(redactPlan(cell.plan)) }));
-    return {
-      kind,
-      label: planned.label,
-      model,
-      reusable: await reusableExperiment(planned, cells),
-    };
+    return { kind, label: planned.label, model, reusable: reusableExperiment(planned) };
   },
 
   /** What `check --offline` prints. */

@@ -10,10 +10,10 @@ import { BLANK_STATUS, type RunStatus } from "../runs/shown_run.ts";
 export const NOTE_NAME = "submitted.json";
 const MAX_MEGABYTES = 50;
 
-/** A plan that can be submitted as it is. */
+/** A plan to submit again. */
 const reusablePlanSchema = z.object({
   plan: z.string(),
-  /** The keys that were left out, since they held secrets. */
+  /** The keys that held secrets, which must be given again. */
   secrets: z.array(z.string()),
 });
 export type ReusablePlan = z.infer<typeof reusablePlanSchema>;

@@ -129,12 +129,7 @@ export const READING = {
   async plan({ kind, folder, file }: Place): Promise<ReusablePlan> {
     if (kind === "note") return (await orUnreadable(readNote(file))).reusable;
     if (kind === "run") return reusablePlan((await orUnreadable(readReport(folder))).plan);
-    const experiment = await orUnreadable(readExperiment(folder));
-    const cells = experiment.cells.map((cell) => {
-      const runs = experiment.runs.filter((run) => run.cell === cell.index);
-      return { ...cell, plan: async () => (await firstReport(folder, runs))?.plan ?? null };
-    });
-    return await reusableExperiment(experiment, cells);
+    return reusableExperiment(await orUnreadable(readExperiment(folder)));
   },
 
   /** As JSON. */

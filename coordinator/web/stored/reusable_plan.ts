@@ -6,39 +6,25 @@ import { InputError } from "../../../shared/errors.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { distribution } from "../../../shared/plan/values/distribution_schema.ts";
 import type { KeyPath } from "../../../shared/plan/values/marks.ts";
-import { printable, REDACTED } from "../../../shared/text.ts";
-import { leavesOf } from "../../experiments/plan/axes.ts";
+import { REDACTED } from "../../../shared/text.ts";
 import type { ExperimentCell } from "../../experiments/schema.ts";
 import { Draft } from "../../plan/draft.ts";
-import { shownKey, startsWith, valueAt } from "../../plan/key_paths.ts";
+import { shownKey } from "../../plan/key_paths.ts";
 import { parsePlan } from "../../plan/load.ts";
 import { isDefault, isDistribution, pathOf, shapeAt } from "../../plan/shape.ts";
 import type { ReusablePlan } from "./note.ts";
 
-interface Cell extends Pick<ExperimentCell, "name" | "variant" | "matrix" | "settings"> {
-  /** Redacted. Null if none of its runs left a report. */
-  plan(): Promise<Plan | null>;
+interface Saved {
+  readonly repeats: number;
+  readonly plan?: object | undefined;
+  readonly cells: readonly Pick<ExperimentCell, "variant" | "matrix" | "settings">[];
 }
 
-/** The login and the secret parameters of a redacted URL. */
-const SECRET_IN_URL = /(?<=^https?:\/\/)\[redacted\]@|[?&]\[redacted\]/gi;
-
-/** Notes in `secrets` the key of each thing that it takes out. */
-function withoutSecrets(value: unknown, path: KeyPath, secrets: Set<string>): unknown {
-  if (typeof value === "string" && value.includes(REDACTED)) {
-    secrets.add(shownKey(path));
-    const rest = value.replace(SECRET_IN_URL, "");
-    return rest.includes(REDACTED) ? undefined : rest;
-  }
-  if (Array.isArray(value)) {
-    return value.map((item, at) => withoutSecrets(item, [...path, at], secrets))
-      .filter((item) => item !== undefined);
-  }
-  if (!isMap(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, withoutSecrets(item, [...path, key], secrets)])
-      .filter(([, item]) => item !== undefined),
-  );
+function secretKeysIn(value: unknown, path: KeyPath = []): string[] {
+  if (typeof value === "string") return value.includes(REDACTED) ? [shownKey(path)] : [];
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value)
+    .flatMap(([key, item]) => secretKeysIn(item, [...path, Array.isArray(value) ? +key : key]));
 }
 
 /** Bounds that merely follow from a mean would hold it in place if it were changed. */
@@ -69,7 +55,8 @@ function withoutDefaults(value: unknown, path: KeyPath): unknown {
 /** Without its defaults, unless that would change its meaning. */
 function shortened(whole: object): object {
   const short = withoutDefaults(whole, []) as object;
-  const read = (plan: object): Plan => parsePlan(plan, { name: "plan", env: null });
+  const read = (plan: object): Plan =>
+    parsePlan(JSON.parse(JSON.stringify(plan).replaceAll(REDACTED, "x")), { name: "", env: null });
   try {
     return isDeepStrictEqual(read(short), read(whole)) ? short : whole;
   } catch (error) {
@@ -78,81 +65,44 @@ function shortened(whole: object): object {
   }
 }
 
-function draftOf(value: unknown): Draft {
-  return new Draft("plan", { value, lineOf: (): undefined => undefined });
-}
-
-function remove(draft: Draft, path: KeyPath): void {
-  if (valueAt(draft.value, path) === undefined) return;
-  const [holder, key] = [valueAt(draft.value, path.slice(0, -1)), path.at(-1)];
-  if (!Array.isArray(holder)) draft.remove(path);
-  else draft.fill(path.slice(0, -1), holder.filter((_, at) => at !== key));
-}
-
-/** `plan` is redacted. With the same seed, a run would hit what the first left in a server's cache. */
-export function reusablePlan(plan: unknown, experiment?: object): ReusablePlan {
-  const secrets = new Set<string>();
-  const draft = draftOf(shortened(withoutSecrets(plan, [], secrets) as object));
-  const seed = Number(draft.get("load.base_seed"));
-  for (const key of ["load.base_seed", "load.salt", "storage.local_storage"]) {
-    remove(draft, pathOf(key));
-  }
+/**
+ * With the same seed, a run would hit what the first left in a server's cache. Every secret but the
+ * key, which has a header, keeps its placeholder and so must be filled in: a region or a workload
+ * that had merely lost its own key would be sent the plan's.
+ */
+function reusable(plan: object, remark = ""): ReusablePlan {
+  const draft = new Draft("plan", { value: plan, lineOf: (): undefined => undefined });
+  const remove = (key: string): void =>
+    draft.get(key) === undefined ? undefined : draft.remove(pathOf(key));
+  ["server.api_key", "load.base_seed", "load.salt", "storage.local_storage"].forEach(remove);
   for (const key of ["storage", "circuit_breakers"]) {
-    if (Object.keys(draft.get(key) ?? {}).length === 0) remove(draft, [key]);
+    if (Object.keys(draft.get(key) ?? {}).length === 0) remove(key);
   }
-  // The top of a mix has no data of its own.
-  if (draft.get("workloads")) remove(draft, ["data"]);
-  if (experiment) draft.fill(["experiment"], withoutSecrets(experiment, ["experiment"], secrets));
   const text = stringify(draft.value, { aliasDuplicateObjects: false });
-  const remark =
-    `# This draws new prompts. To send the same ones, set load.base_seed to ${seed}.\n`;
-  return { plan: experiment ? text : remark + text, secrets: [...secrets] };
+  return { plan: remark + text, secrets: secretKeysIn(plan) };
 }
 
-function keysSetBy({ matrix, settings }: Cell): KeyPath[] {
-  return Object.entries({ ...matrix, ...settings })
-    .flatMap(([key, value]) => leavesOf({ path: pathOf(key), value, source: [] }))
-    .map(({ path }) => path);
+/** `plan` is redacted. */
+export function reusablePlan(plan: Plan): ReusablePlan {
+  const seed = plan.load.base_seed;
+  return reusable(
+    // The top of a mix has no data of its own.
+    { ...shortened(plan), ...plan.workloads && { data: undefined } },
+    `# This draws new prompts. To send the same ones, set load.base_seed to ${seed}.\n`,
+  );
 }
 
-async function planOf(cell: Cell): Promise<Plan> {
-  const plan = await cell.plan();
-  if (plan !== null) return plan;
-  const problem = `The plan is not known in full, since the cell ${cell.name} left no report.`;
-  throw new InputError(printable(problem));
-}
-
-/** The first cell's plan, with what that cell changed taken from one that left it alone. */
-export async function reusableExperiment(
-  { label, repeats }: { label: string | null; repeats: number },
-  cells: readonly Cell[],
-): Promise<ReusablePlan> {
-  const base = draftOf(await planOf(cells[0]!));
-  const setKeys = cells.map(keysSetBy);
-  for (const path of setKeys[0]!) {
-    const other = setKeys.findIndex((keys) => !keys.some((key) => startsWith(path, key)));
-    if (other < 0) continue;
-    const value = valueAt(await planOf(cells[other]!), path);
-    if (value === undefined) remove(base, path);
-    else base.fill(path, value);
-  }
-  if (label === null) remove(base, ["label"]);
-  else base.fill(["label"], label);
-  // An axis of secrets has no values left to try.
-  const secrets = new Set<string>();
+export function reusableExperiment({ plan, repeats, cells }: Saved): ReusablePlan {
+  if (!plan) throw new InputError("The version that ran this experiment did not keep its plan.");
   const axes = Object.keys(cells[0]!.matrix).map((key) => {
-    const values = withoutSecrets(cells.map(({ matrix }) => matrix[key]), [key], new Set());
-    const distinct = new Map((values as unknown[]).map((one) => [JSON.stringify(one), one]));
-    if (cells.some(({ matrix }) => JSON.stringify(matrix[key]).includes(REDACTED))) {
-      secrets.add(`experiment.matrix.${key}`);
-    }
-    return [key, [...distinct.values()]] as const;
-  }).filter(([, values]) => values.length > 0);
+    const distinct = new Map(cells.map(({ matrix }) => [JSON.stringify(matrix[key]), matrix[key]]));
+    return [key, [...distinct.values()]];
+  });
   const variants = cells.flatMap(({ variant, settings }) => variant ? [[variant, settings]] : []);
-  const reusable = reusablePlan(base.value, {
+  const experiment = {
     repeats,
     ...axes.length > 0 && { matrix: Object.fromEntries(axes) },
     ...variants.length > 0 && { variants: Object.fromEntries(variants) },
-  });
-  return { ...reusable, secrets: [...reusable.secrets, ...secrets] };
+  };
+  return reusable({ ...plan, experiment });
 }
