@@ -14,7 +14,7 @@ import {
   VirtualFleet,
   type VirtualFleetOptions,
 } from "./support/stand_ins/virtual_fleet.ts";
-import { textOf } from "./support/views.ts";
+import { rowsOf, textOf } from "./support/views.ts";
 
 // What the page, the terminal and the API say of a going run, on the fleet's virtual clock.
 
@@ -209,7 +209,8 @@ Deno.test("a stage whose every request fails is red at once, whatever the last s
   run.start(rate(20, 300));
   await run.reach(13);
   assert.deepEqual(run.troubles(), ["bad requests_failing"]);
-  const { trouble, checks, verdict } = run.page();
+  const { trouble, checks, verdict, regions } = run.page();
+  assert.equal(rowsOf(regions!)[0]![2], "Lost or under way");
   assert.match(
     textOf(trouble!),
     /^(\d+) of \1 requests failed in the last \ds, with Timeout: late$/,
@@ -223,6 +224,11 @@ Deno.test("a killed agent is silent within seconds, then lost, and nothing of it
   using run = await watching({ ...REGIONS, answer: (it) => stream(it) });
   run.start(rate(10, 300));
   await run.reach(10);
+  assert.deepEqual(rowsOf(run.page().regions!)[0]!.slice(1, 4), [
+    "Planned",
+    "Under way",
+    "Succeeded",
+  ]);
   run.world.agents[0]!.machine.frozenUntil = Infinity;
   await run.reach(14);
   assert.deepEqual(run.troubles(), ["doubtful agent_silent"]);
@@ -230,7 +236,8 @@ Deno.test("a killed agent is silent within seconds, then lost, and nothing of it
   assert.ok(!ticked(run.page().checks!).includes("Fleet"));
 
   await run.reach(40);
-  const { trouble, checks, verdict } = run.page();
+  const { trouble, checks, verdict, regions } = run.page();
+  assert.equal(rowsOf(regions!)[0]![2], "Lost or under way");
   assert.equal(
     textOf(trouble!),
     "Agent a0 (eu) is lost, which leaves 1 agent.No agent is left in eu.",
@@ -267,14 +274,16 @@ Deno.test("the run's time left is told in a stage and in a pause, which has no f
 
 Deno.test("another process's run is shown as running, with nothing lost and nothing met", async () => {
   using run = await watching({
-    agents: [{}],
-    plan: { thresholds: ["error_rate < 50%"] },
+    ...REGIONS,
+    plan: { ...REGIONS.plan, thresholds: ["error_rate < 50%"] },
     answer: (it) => stream(it, 2000),
   });
   run.start(rate(5, 300));
   await run.reach(10);
   const { parts, final } = checkpointView(buildReport(run.record()));
   assert.match(parts.verdict!, /badge plain">running</);
+  const { plan: _, ...shown } = parts;
+  assert.doesNotMatch(textOf(Object.values(shown).join(" ")), /(?<!none )lost|unsent/i);
   assert.match(textOf(parts.checks!), /0 failed, \d+ under way/);
   assert.deepEqual([final, ticked(parts.checks!)], [false, [
     "Prompt lengths",

@@ -2,6 +2,7 @@ import { stringify } from "yaml";
 import { clip, counted } from "../../shared/text.ts";
 import { answerOf } from "../judge/answers/answer.ts";
 import { concluded } from "../judge/conclusions/conclusion.ts";
+import { lostWord } from "../judge/conclusions/findings.ts";
 import { byLoad } from "../judge/conclusions/knee.ts";
 import { formatDuration, formatNames, formatNumber } from "../report/numbers.ts";
 import { formatFleet, leadingServers, modelsOf } from "../report/roster.ts";
@@ -120,6 +121,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
   const [pareto, causes] = [runPareto(report, marks), errorCharts(report)];
   const [timeline, server] = [timelineCharts(report), serverCharts(report)];
   const tails = workloadCharts(report, marks);
+  const lost = lostWord(report, live);
   const begun = report.stages.length > 0;
   const parts: Record<string, Content> = {
     verdict: banner(headline, factsOf(report, time.end)),
@@ -132,7 +134,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
     ) ?? (begun && heading("Stages")),
     stages: begun && stageTable(report, live, marks),
     errors: [errorList(report), causes.length > 0 && chartGrid(causes), errorTable(report)],
-    workloads: workloadSection(report),
+    workloads: workloadSection(report, lost),
     "workload-tails": chartSection(
       "Each workload's p99",
       "A point for each stage, placed by the whole mix.",
@@ -154,7 +156,7 @@ export function viewOf(stored: Report, progress?: Headline): View {
       curves,
     ),
     distributions: curves.length > 0 && distributionTable(report),
-    sessions: sessionSection(report, live),
+    sessions: sessionSection(report, lost),
     cache: cacheSection(report),
     media: mediaSection(report),
     timeline: chartSection(
@@ -163,9 +165,9 @@ export function viewOf(stored: Report, progress?: Headline): View {
       timeline,
     ),
     events: report.events.length > 0 && eventTable(report),
-    regions: regionSection(report),
+    regions: regionSection(report, lost),
     "stage-regions": stagesBy(report, "Region"),
-    adapters: adapterSection(report),
+    adapters: adapterSection(report, lost),
     replicas: replicaSection(report),
     exemplars: exemplarSection(report),
     server: chartSection("The server's own metrics", serverNote(report), server),

@@ -11,7 +11,7 @@ import {
 import { formatFleet } from "../../report/roster.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 import { failoverText } from "../../report/routes.ts";
-import type { Tone } from "../../report/schema.ts";
+import type { Report, Tone } from "../../report/schema.ts";
 import { usersText } from "../../report/users.ts";
 import { QUIET_SECONDS } from "../../results/time/recent.ts";
 import type { Concluded } from "./conclusion.ts";
@@ -85,6 +85,17 @@ export function goodputText({ good }: Statistics): string {
 /** The workloads of a mix that goodput leaves out, as they have no limits. */
 export function workloadsWithoutGoodput({ workloads = {} }: Concluded): string[] {
   return Object.entries(workloads).flatMap(([name, { good }]) => good ? [] : name);
+}
+
+/**
+ * What to call the requests or sessions that a report counts as `lost`. While a stage runs, that
+ * count includes those under way, and it is nothing else until an agent is lost.
+ */
+export function lostWord({ stages, agents }: Report, live: boolean): string {
+  if (!live || stages.every(({ end }) => end !== null)) return "Lost";
+  const anyLost = agents.some(({ state }) => state === "lost") ||
+    stages.some(({ end, requests }) => end !== null && requests.lost > 0);
+  return anyLost ? "Lost or under way" : "Under way";
 }
 
 /** What became of the requests. Those that an agent has yet to report count as lost, but are under way. */

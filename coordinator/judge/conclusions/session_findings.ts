@@ -2,8 +2,8 @@ import { counted } from "../../../shared/text.ts";
 import { formatNumber, formatSeconds } from "../../report/numbers.ts";
 import type { Statistics } from "../../report/results_schema.ts";
 
-/** What became of the sessions; null in a run without any. In a `live` run, the lost ones are open. */
-export function sessionsText(results: Statistics, live = false): string | null {
+/** What became of the sessions; null in a run without any. */
+export function sessionsText(results: Statistics, lostWord: string = "lost"): string | null {
   const { sessions, session_details: details, session_duration: duration } = results;
   if (sessions === undefined) return null;
   const { planned, succeeded, failed, cancelled, unsent, lost, skipped_requests } = sessions;
@@ -13,7 +13,7 @@ export function sessionsText(results: Statistics, live = false): string | null {
     "still open when their stage ended": cut,
     cancelled: cancelled - cut,
     "never begun": unsent,
-    [live ? "open or lost" : "lost"]: lost,
+    [lostWord.toLowerCase()]: lost,
   };
   const counts = Object.entries(fates).filter(([, count]) => count > 0)
     .map(([fate, count]) => `${formatNumber(count)} ${fate}`);

@@ -16,22 +16,20 @@ const MAX_NAME_LENGTH = 120;
 type Part = Statistics & Pick<ReportRegion, "http_rtt">;
 
 /** Beside the successes: the total, and each other fate that some row has. */
-const FATES: readonly Column<Statistics>[] = [
-  figure("Planned", formatNumber, ({ requests }) => requests.planned),
-  ...(["Failed", "Unsent", "Lost"] as const).map((title) =>
-    figure<Statistics>(
-      title,
-      formatNumber,
-      ({ requests }) => requests[title.toLowerCase() as Lowercase<typeof title>] || null,
-    )
-  ),
-];
+function fates(lostWord: string): Column<Statistics>[] {
+  return [
+    figure("Planned", formatNumber, ({ requests }) => requests.planned),
+    figure("Failed", formatNumber, ({ requests }) => requests.failed || null),
+    figure("Unsent", formatNumber, ({ requests }) => requests.unsent || null),
+    figure(lostWord, formatNumber, ({ requests }) => requests.lost || null),
+  ];
+}
 
-function partTable(noun: string, parts: Readonly<Record<string, Part>>): Markup {
+function partTable(noun: string, parts: Readonly<Record<string, Part>>, lostWord: string): Markup {
   const rows = Object.entries(parts).map(([name, results]) => ({ ...results, name }));
   return table<typeof rows[number]>(`${noun}s`, [
     words(noun, ({ name }) => name),
-    ...FATES,
+    ...fates(lostWord),
     ...RESULTS.flatMap((column): Column<typeof rows[number]>[] =>
       column.title === "TTFT p50"
         ? [figure("HTTP RTT", formatSeconds, (row) => row.http_rtt?.p50), column]
@@ -41,17 +39,18 @@ function partTable(noun: string, parts: Readonly<Record<string, Part>>): Markup 
   ], rows);
 }
 
-export function regionSection({ regions }: Report): Content {
-  return Object.keys(regions).length > 1 && [heading("Regions"), partTable("Region", regions)];
+export function regionSection({ regions }: Report, lostWord: string): Content {
+  return Object.keys(regions).length > 1 &&
+    [heading("Regions"), partTable("Region", regions, lostWord)];
 }
 
 /** An adapter that the plan lists is shown even if it got no request. */
-export function adapterSection({ adapters, plan, stages }: Report): Content {
+export function adapterSection({ adapters, plan, stages }: Report, lostWord: string): Content {
   const listed = stages.length > 0 && plan.load.lora_traffic_split || [];
   const nothing = { requests: sumRequests([]), tally: new Tally() };
   const unused = statisticsOf(nothing, { seconds: null, goodputLimits: {} }, 0);
   const all = { ...tabulate(listed.map(({ name }) => name), () => unused), ...adapters };
-  return Object.keys(all).length > 1 && [heading("Adapters"), partTable("Adapter", all)];
+  return Object.keys(all).length > 1 && [heading("Adapters"), partTable("Adapter", all, lostWord)];
 }
 
 function promptsOf({ dataset, traces = [] }: ReportWorkload): string {
@@ -59,7 +58,7 @@ function promptsOf({ dataset, traces = [] }: ReportWorkload): string {
     .filter(Boolean).join("; ");
 }
 
-export function workloadSection({ workloads, stages }: Report): Content {
+export function workloadSection({ workloads, stages }: Report, lostWord: string): Content {
   if (!workloads || stages.length === 0) return null;
   const rows = Object.entries(workloads).map(([name, results]) => ({ ...results, name }));
   type Row = typeof rows[number];
@@ -70,7 +69,7 @@ export function workloadSection({ workloads, stages }: Report): Content {
     rows.some(text) ? [words(title, text)] : [];
   return [
     heading("Workloads", "Over all measured stages. Each has its own limits for goodput."),
-    partTable("Workload", workloads),
+    partTable("Workload", workloads, lostWord),
     table<Row>("What each workload sends", [
       words("Workload", ({ name }) => name),
       figure("Share", formatShare, ({ share }) => share),

@@ -16,8 +16,8 @@ function fate(title: string, name: keyof NonNullable<Statistics["sessions"]>): C
   return figure(title, formatNumber, ([, { sessions }]) => sessions![name]);
 }
 
-export function sessionSection(report: Report, live: boolean): Content {
-  const text = sessionsText(report.summary, live);
+export function sessionSection(report: Report, lostWord: string): Content {
+  const text = sessionsText(report.summary, lostWord);
   const rows = [
     ...report.stages.map((stage): Row => [`${stage.index}: ${formatShape(stage.shape)}`, stage]),
     ...rowsOf("Workload", report.workloads),
@@ -32,7 +32,7 @@ export function sessionSection(report: Report, live: boolean): Content {
       fate("Failed", "failed"),
       fate("Cancelled", "cancelled"),
       fate("Unsent", "unsent"),
-      fate(live ? "Open or lost" : "Lost", "lost"),
+      fate(lostWord, "lost"),
       fate("Skipped requests", "skipped_requests"),
       figure("Duration p50", formatSeconds, ([, results]) => results.session_duration?.p50),
       {

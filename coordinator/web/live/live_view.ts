@@ -35,6 +35,7 @@ function withoutOpenRates(report: Report): Report {
     ...whole,
     regions: each<unknown>(whole.regions),
     adapters: each(whole.adapters),
+    replicas: whole.replicas && each(whole.replicas),
     workloads: whole.workloads && each<unknown>(whole.workloads),
   });
   const stages = report.stages.map((stage) =>
