@@ -57,7 +57,7 @@ async function execute(running: Run, { signal, onProgress }: RunOptions): Promis
     } catch (error) {
       // Thrown from a timer, it would end the caller's process.
       faults.push(error);
-      running.interrupt("SIGINT");
+      running.interrupt("library");
     }
   }, PROGRESS_MS);
   try {
@@ -86,7 +86,7 @@ export async function run(input: PlanInput, options: RunOptions = {}): Promise<R
   signal?.throwIfAborted();
   const connect = broker ? agentsAtBroker(broker) : localAgents();
   const running = new Run(plan, { connect, cwd, env });
-  const interrupt = (): void => running.interrupt("SIGINT");
+  const interrupt = (): void => running.interrupt("library");
   signal?.addEventListener("abort", interrupt);
   try {
     const outcome = await execute(running, options);

@@ -61,6 +61,7 @@ Deno.test("run uses a broker's agents, and an abort gives a partial report", asy
     },
   });
   assert.deepEqual([report.status, report.exit_code], ["interrupted", 130]);
+  assert.match(report.verdict, /^Stopped by the program that started it;/);
   assert.deepEqual(Object.keys(report.regions), ["far"]);
   const { stage, requests } = seen.at(-1)!;
   assert.equal(stage, 0);

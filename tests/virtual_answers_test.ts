@@ -312,7 +312,7 @@ Deno.test("errors are told by cause, stage and time, the warm-up's too", async (
 Deno.test("a run that was stopped names the stages that did not run", async () => {
   const world = await worldOf(forty(), { load: { stages: rates(5, 10, 20, 30) } });
   for (const load of [5, 10]) await world.start(rate(load, 2)).finish();
-  const stopped = reportOf(world, { kind: "interrupted", signal: "SIGINT" });
+  const stopped = reportOf(world, { kind: "interrupted", cause: "SIGINT" });
   assert.match(summaryOf(stopped), /^Not run +Of 4 stages, stages 2, 3 \(20\/s, 30\/s\) did not/m);
 });
 

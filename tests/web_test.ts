@@ -156,7 +156,7 @@ Deno.test("with a token, a run's dashboard opens only /healthz to strangers", as
   await sim.log.arrived(1);
   assert.equal((await call(stop, { cookie: cookie.split(";")[0]! }, "")).status, 202);
   await coordinator.finished(130);
-  assert.match(await coordinator.read("report.html"), /Stopped by SIGINT/);
+  assert.match(await coordinator.read("report.html"), /Stopped from its page or the API/);
 });
 
 Deno.test("agents are listed, and are healthy only while they reach the broker", async () => {

@@ -120,8 +120,8 @@ Deno.test("the first rule that applies sets the status and the exit code", () =>
     [[dead], "aborted", 3, { kind: "breaker", name: "errors" }],
     [[{}], "aborted", 1, { kind: "failed", reason: "The broker is gone." }],
     [[{}], "aborted", 4, { kind: "running" }],
-    [[dead], "interrupted", 130, { kind: "interrupted", signal: "SIGINT" }],
-    [[slow], "interrupted", 143, { kind: "interrupted", signal: "SIGTERM" }],
+    [[dead], "interrupted", 130, { kind: "interrupted", cause: "SIGINT" }],
+    [[slow], "interrupted", 143, { kind: "interrupted", cause: "SIGTERM" }],
   ];
   for (const [at, [stages, status, code, ending]] of cases.entries()) {
     const report = buildReport(run(stages, ending && { ending }));

@@ -4,7 +4,6 @@ import type { Exemplar, ExemplarKind } from "../../shared/metrics/exemplars.ts";
 import type { RequestCounts } from "../../shared/metrics/request_counts.ts";
 import type { Span, Tally } from "../../shared/metrics/tally.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
-import type { StopSignal } from "../../shared/process/signals.ts";
 import type { Side } from "../../shared/protocol/destination.ts";
 import type { Calibration, Fingerprint, RowCounts } from "../../shared/protocol/preparation.ts";
 import type { ServerInfo } from "../../shared/protocol/server_info.ts";
@@ -12,6 +11,7 @@ import type { Result } from "../../shared/protocol/calls.ts";
 import type { CorpusOutline } from "../../shared/sessions/outline.ts";
 import type { Warning } from "../../shared/warning.ts";
 import type { DatasetReading } from "../../shared/content/dataset_reading.ts";
+import type { StopCause } from "../../shared/process/stop_cause.ts";
 import type { Search } from "./answers/schema.ts";
 import type { Cells } from "./cells.ts";
 import type { Figures } from "./time/flow.ts";
@@ -151,8 +151,7 @@ export type Ending =
   /** A checkpoint: the run was still going. */
   | { readonly kind: "running" }
   | { readonly kind: "completed" }
-  /** The dashboard's stop button counts as SIGINT. */
-  | { readonly kind: "interrupted"; readonly signal: StopSignal }
+  | { readonly kind: "interrupted"; readonly cause: StopCause }
   | { readonly kind: "breaker"; readonly name: string }
   /** Every agent left or was lost, as when the broker is gone for good. */
   | { readonly kind: "deserted" }

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { EXIT, messageOf, UserError } from "../../shared/errors.ts";
+import { messageOf, UserError } from "../../shared/errors.ts";
 import { missingSalt } from "../data/salt.ts";
 import { redactPlan } from "../../shared/plan/safety/secrets.ts";
 import type { Plan } from "../../shared/plan/schema.ts";
-import type { StopSignal } from "../../shared/process/signals.ts";
 import { runsSessions } from "../../shared/plan/load_section.ts";
+import { type StopCause, stopOf } from "../../shared/process/stop_cause.ts";
 import type { Connect } from "../fleet/connection.ts";
 import { RequestLog } from "../formats/request_log.ts";
 import { SessionLog } from "../formats/session_files.ts";
@@ -44,13 +44,14 @@ export interface RunOutcome {
   readonly files: readonly string[];
 }
 
-/** A signal that came before any load was sent, so there is no report. */
+/** A stop that came before any load was sent, so there is no report. */
 export class Interrupted extends UserError {
   readonly exitCode: number;
 
-  constructor(signal: StopSignal) {
-    super(`Stopped by ${signal} before any load was sent.`);
-    this.exitCode = EXIT[signal];
+  constructor(cause: StopCause) {
+    const { how, exitCode } = stopOf(cause);
+    super(`Stopped ${how} before any load was sent.`);
+    this.exitCode = exitCode;
   }
 }
 
@@ -97,9 +98,9 @@ export class Run {
     return this.#state.record();
   }
 
-  interrupt(signal: StopSignal): void {
+  interrupt(cause: StopCause): void {
     this.#interruption.abort();
-    this.#end({ kind: "interrupted", signal }, new Interrupted(signal));
+    this.#end({ kind: "interrupted", cause }, new Interrupted(cause));
   }
 
   /** Puts a label on the timeline, and returns its time there; null before the load has begun. */
@@ -134,14 +135,16 @@ export class Run {
 
   #end(ending: Ending, reason?: unknown): void {
     const state = this.#state;
-    // A signal outranks whatever else is already ending the load.
+    // A stop outranks whatever else is already ending the load.
     const outranks = ending.kind === "interrupted" && !this.#loadIsOver;
     if (state.ending.kind !== "running" && !outranks) return;
     state.ending = ending;
     if (ending.kind === "breaker") {
       state.event("breaker_opened", `The circuit breaker "${ending.name}" opened.`);
     }
-    if (ending.kind === "interrupted") state.event("interrupted", `Stopping on ${ending.signal}.`);
+    if (ending.kind === "interrupted") {
+      state.event("interrupted", `Stopped ${stopOf(ending.cause).how}.`);
+    }
     this.#ending.abort(reason);
   }
 

@@ -157,11 +157,11 @@ Deno.test("under serve, selection and place stay, and Stop gets through from one
   await twoUpdates();
   assert.equal(await page.locator(".held").count(), 0);
   await page.getByRole("button", { name: "Stop the run" }).dispatchEvent("click");
-  await page.locator("h1", { hasText: "Stopped by SIGINT" }).waitFor();
+  await page.locator("h1", { hasText: "Stopped from its page" }).waitFor();
   const after = await selected();
   assert.equal(after.text, "Prompt lengths");
   assert.ok(Math.abs(after.top - before.top) < 5, `${before.top} became ${after.top}`);
-  for (const tab of tabs) await tab.locator("h1", { hasText: "Stopped by SIGINT" }).waitFor();
+  for (const tab of tabs) await tab.locator("h1", { hasText: "Stopped from its page" }).waitFor();
 
   assert.ok((await page.innerText("#files")).includes(serve.reports));
   for (const link of await page.locator("#files a, #again").all()) {

@@ -7,7 +7,7 @@ import { freshSeed } from "../../../shared/plan/load_section.ts";
 import type { Plan } from "../../../shared/plan/schema.ts";
 import { workloadsOf } from "../../../shared/plan/workloads.ts";
 import { collectGarbage } from "../../../shared/process/garbage.ts";
-import type { StopSignal } from "../../../shared/process/signals.ts";
+import { type StopCause, stopOf } from "../../../shared/process/stop_cause.ts";
 import { counted } from "../../../shared/text.ts";
 import { VERSION } from "../../../shared/version.ts";
 import { ownCacheSalts, sendsCacheSalt } from "../../data/salt.ts";
@@ -75,7 +75,7 @@ export class ExperimentRunner {
   readonly #warnings: Experiment["warnings"];
   readonly #stopping = new AbortController();
   #folder: string;
-  #signal: StopSignal | null = null;
+  #stoppedBy: StopCause | null = null;
   #current: Run | null = null;
 
   constructor(planned: ExperimentPlan, options: RunnerOptions) {
@@ -95,10 +95,10 @@ export class ExperimentRunner {
     return this.#stopping.signal;
   }
 
-  interrupt(signal: StopSignal): void {
-    this.#signal = signal;
+  interrupt(cause: StopCause): void {
+    this.#stoppedBy = cause;
     this.#stopping.abort();
-    this.#current?.interrupt(signal);
+    this.#current?.interrupt(cause);
   }
 
   /** As it stands. */
@@ -108,14 +108,16 @@ export class ExperimentRunner {
     const isWhole = runs.filter(({ outcome }) => outcome !== "interrupted").length ===
       this.#turns.length;
     const codes = [...runs.map(({ exit_code }) => exit_code), isWhole ? EXIT.ok : EXIT.noVerdict];
-    const signal = isWhole ? null : this.#signal;
+    const cause = isWhole ? null : this.#stoppedBy;
     const experiment: Experiment = {
       format: EXPERIMENT_FORMAT,
       version: VERSION,
       ...this.#identity,
       label,
-      ending: isWhole ? "completed" : signal ? "interrupted" : "running",
-      exit_code: signal ? EXIT[signal] : GRAVEST_FIRST.find((it) => codes.includes(it)) ?? EXIT.ok,
+      ending: isWhole ? "completed" : cause ? "interrupted" : "running",
+      exit_code: cause
+        ? stopOf(cause).exitCode
+        : GRAVEST_FIRST.find((it) => codes.includes(it)) ?? EXIT.ok,
       repeats,
       confidence: CONFIDENCE,
       seed,
@@ -137,7 +139,9 @@ export class ExperimentRunner {
     const done = new Set(this.#runs.map(({ index }) => index));
     for (const turn of this.#turns.filter(({ index }) => !done.has(index))) {
       await this.#save();
-      const run = this.#signal ? null : await this.#unlisted(turn) ?? await this.#take(turn, fleet);
+      const run = this.#stoppedBy
+        ? null
+        : await this.#unlisted(turn) ?? await this.#take(turn, fleet);
       if (run === null) break;
       this.#runs.push(run);
       this.#cells[turn.cell] = summedUp(this.#cells[turn.cell]!, this.#runs);
@@ -215,7 +219,7 @@ export class ExperimentRunner {
     });
   }
 
-  /** Null if a signal came before any load was sent. */
+  /** Null if a stop came before any load was sent. */
   async #take(turn: Turn, fleet: SharedFleet): Promise<ExperimentRun | null> {
     const { cwd, env, beforeRun, execute = (run) => run.execute() } = this.#options;
     const [name, salt, startedAt] = [
@@ -240,7 +244,7 @@ export class ExperimentRunner {
       );
       if (repeats) this.#noteRepeatedPrompts();
     } catch (error) {
-      if (this.#signal) return null;
+      if (this.#stoppedBy) return null;
       if (!(error instanceof UserError)) console.error(error);
       findings = failure(messageOf(error));
     } finally {

@@ -2,6 +2,7 @@ import { sumOf } from "../../../shared/collections.ts";
 import { EXIT } from "../../../shared/errors.ts";
 import { isMeasuredStage } from "../../../shared/load/stage.ts";
 import { cancelledUnasked, sumRequests } from "../../../shared/metrics/request_counts.ts";
+import { stopOf } from "../../../shared/process/stop_cause.ts";
 import { counted } from "../../../shared/text.ts";
 import { levelOf, SEARCH_WORDS, searchedOf } from "../../results/answers/search.ts";
 import { formatNumber, formatStages } from "../../report/numbers.ts";
@@ -84,8 +85,9 @@ function earlyEnd(ending: Exclude<Ending, { kind: "completed" }>, anySuccess: bo
   );
   switch (ending.kind) {
     case "interrupted": {
-      const verdict = `Stopped by ${ending.signal}; the results are partial.`;
-      return { status: "interrupted", exit_code: EXIT[ending.signal], verdict };
+      const { how, exitCode } = stopOf(ending.cause);
+      const verdict = `Stopped ${how}; the results are partial.`;
+      return { status: "interrupted", exit_code: exitCode, verdict };
     }
     case "breaker":
       return aborted(EXIT.thresholdMissed, `The circuit breaker "${ending.name}" opened.`);

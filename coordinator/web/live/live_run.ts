@@ -47,7 +47,7 @@ export class LiveRun implements ShownRun {
 
   stop(): void {
     if (this.#result !== null) return;
-    this.run.interrupt("SIGINT");
+    this.run.interrupt("web");
     this.#view = new LiveView();
   }
 

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { HTTPException } from "hono/http-exception";
 import type { Plan } from "../../../shared/plan/schema.ts";
-import type { StopSignal } from "../../../shared/process/signals.ts";
+import type { StopCause } from "../../../shared/process/stop_cause.ts";
 import type { ExperimentPlan } from "../../experiments/plan/expand.ts";
 import type { Turn } from "../../experiments/plan/schedule.ts";
 import { openEveryFile } from "../../experiments/run/preflight.ts";
@@ -76,9 +76,9 @@ export class LiveExperiment {
     [this.current, this.#summary, this.#isOver] = [null, { experiment }, true];
   }
 
-  interrupt(signal: StopSignal): void {
-    this.#stopping.abort(new Interrupted(signal));
-    this.#runner?.interrupt(signal);
+  interrupt(cause: StopCause): void {
+    this.#stopping.abort(new Interrupted(cause));
+    this.#runner?.interrupt(cause);
   }
 
   mark(label: string): number | null {

@@ -1,6 +1,6 @@
 import { HTTPException } from "hono/http-exception";
 import { EXIT, messageOf, UserError } from "../../../shared/errors.ts";
-import type { StopSignal } from "../../../shared/process/signals.ts";
+import type { StopCause } from "../../../shared/process/stop_cause.ts";
 import { printable } from "../../../shared/text.ts";
 import type { View } from "../../page/elements/chart.ts";
 import { Interrupted, Run } from "../../run/run.ts";
@@ -23,7 +23,7 @@ export class Submission implements ShownRun {
   readonly #ended = new AbortController();
   #note: Note;
   #hasFailed = false;
-  #stoppedBy: StopSignal | null = null;
+  #stoppedBy: StopCause | null = null;
   #going: LiveRun | LiveExperiment | null = null;
 
   constructor(
@@ -103,15 +103,15 @@ export class Submission implements ShownRun {
     this.#ended.abort();
   }
 
-  interrupt(signal: StopSignal): void {
-    this.#stoppedBy = signal;
-    if (this.#going instanceof LiveRun) this.#going.run.interrupt(signal);
-    else this.#going?.interrupt(signal);
+  interrupt(cause: StopCause): void {
+    this.#stoppedBy = cause;
+    if (this.#going instanceof LiveRun) this.#going.run.interrupt(cause);
+    else this.#going?.interrupt(cause);
   }
 
   stop(): void {
     if (this.ended.aborted) return;
-    this.interrupt("SIGINT");
+    this.interrupt("web");
     if (this.#going instanceof LiveRun) this.#going.stop();
     if (this.position !== null) this.withdraw();
   }
