@@ -161,7 +161,10 @@ Deno.test("with a token, a run's dashboard opens only /healthz to strangers", as
 
 Deno.test("agents are listed, and are healthy only while they reach the broker", async () => {
   await using nats = await startNats();
-  await using agents = await startAgents(nats, [{ args: ["--workers", "2", "--health", "0"] }]);
+  await using agents = await startAgents(nats, [{
+    args: ["--workers", "2", "--health", "0"],
+    ownProcess: true,
+  }]);
   const [, health] = await agents[0]!.waitFor(/Health: (\S+)\/healthz/);
   async function until(status: number) {
     const deadline = Date.now() + 60_000;
