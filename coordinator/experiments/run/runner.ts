@@ -229,6 +229,8 @@ export class ExperimentRunner {
     ];
     const plan = this.#planFor(turn, name, salt);
     const run = this.#current = new Run(plan, { connect: fleet.connect, cwd, env });
+    // The stop button of `--web` reaches only the run, and must end the load of the others too.
+    run.interrupted.addEventListener("abort", () => this.#stoppedBy ?? this.interrupt("web"));
     let findings: Findings;
     let folder: string | null = null;
     try {

@@ -5,6 +5,7 @@ import { type Content, type Markup, markup } from "../../page/elements/markup.ts
 import { type Page, viewPage } from "../../page/page.ts";
 import { sendPage } from "../http/reply.ts";
 import { MAX_LABEL_LENGTH, pathOfRun, runAt, type Runs, watch } from "../runs/routes.ts";
+import { ID_SEPARATOR } from "../runs/shown_experiment.ts";
 import type { RunStatus, ShownRun } from "../runs/shown_run.ts";
 import { handedFiles, servedFiles } from "./files_section.ts";
 import type { Frame } from "./frame.ts";
@@ -19,7 +20,9 @@ const LIVE_SCRIPT = new URL("browser/live.ts", import.meta.url);
 const editions = new WeakMap<Drawings["charts"], string>();
 
 function controlsOf(status: RunStatus, hasConsole: boolean): Content {
-  const { id, kind, state, can_stop, trouble } = status;
+  const { id, state, can_stop, trouble } = status;
+  // To stop one of an experiment's runs is to stop them all.
+  const kind = id.includes(ID_SEPARATOR) ? "experiment" : status.kind;
   const isQueued = state === "queued";
   return [
     trouble[0] &&

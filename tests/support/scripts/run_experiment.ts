@@ -41,11 +41,12 @@ async function attempt(earlier?: Experiment) {
       folder: join(folder, "out"),
       beforeRun({ index }) {
         Object.assign(current, { try: current.try + 1, run: index });
-        let left = !earlier && index === Number(stopIn) ? 10 : Infinity;
-        current.onArrival = () => void (--left === 0 && runner.interrupt("SIGINT"));
         return Promise.resolve();
       },
       execute(run) {
+        // As the stop button of `--web` does, which knows only the run.
+        let left = !earlier && current.run === Number(stopIn) ? 10 : Infinity;
+        current.onArrival = () => void (--left === 0 && run.interrupt("web"));
         let hasBegun = false;
         current.isLoad = () => hasBegun ||= run.record().activity === null;
         return run.execute();
