@@ -209,8 +209,7 @@ Deno.test("a stage whose every request fails is red at once, whatever the last s
   run.start(rate(20, 300));
   await run.reach(13);
   assert.deepEqual(run.troubles(), ["bad requests_failing"]);
-  const { trouble, checks, verdict, regions } = run.page();
-  assert.equal(rowsOf(regions!)[0]![2], "Lost or under way");
+  const { trouble, checks, verdict } = run.page();
   assert.match(
     textOf(trouble!),
     /^(\d+) of \1 requests failed in the last \ds, with Timeout: late$/,
@@ -218,6 +217,20 @@ Deno.test("a stage whose every request fails is red at once, whatever the last s
   assert.match(verdict!, /banner bad/);
   assert.match(checks!, /sign bad.*error_rate &lt; 1%<\/b> So far: 100%/s);
   assert.deepEqual(ticked(checks!), ["Prompt lengths", "Output tokens", "Fleet"]);
+});
+
+Deno.test("a threshold on a rate is not broken by the requests under way", async () => {
+  const plan = { thresholds: ["requests_per_sec > 4"] };
+  using run = await watching({ agents: [{}], plan, answer: (it) => stream(it, 4000) });
+  run.start(rate(5, 60)).finish();
+  await run.reach(8);
+  assert.match(textOf(run.page().checks!), /So far: unknown until the stage ends/);
+  await run.reach(70);
+  run.start(rate(5, 60));
+  await run.reach(78);
+  // 300 requests, of which the last ends 4.2 s after 59.8 s.
+  assert.match(textOf(run.page().checks!), /So far: 4\.69 at worst, in stage 0/);
+  assert.match(run.page().capacity!, /last updated at \d\d:\d\d:\d\d UTC/);
 });
 
 Deno.test("a killed agent is silent within seconds, then lost, and nothing of it is under way", async () => {

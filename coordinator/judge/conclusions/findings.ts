@@ -16,6 +16,7 @@ import { usersText } from "../../report/users.ts";
 import { QUIET_SECONDS } from "../../results/time/recent.ts";
 import type { Concluded } from "./conclusion.ts";
 import { missedBy } from "./stage.ts";
+import { needsStageEnd } from "./worst_thresholds.ts";
 
 /** A conclusion in words, for a view to lay out. */
 export interface Finding {
@@ -53,15 +54,21 @@ export function thresholdFindings(
     (stopped || (end === null && !live)) && judged
   );
   return thresholds.map(
-    ({ threshold: subject, observed, unit, passed, outcome, reason, stage, recovered_after }) => {
+    (result) => {
+      const { threshold: subject, observed, unit, passed, outcome, reason, stage } = result;
       const [word, tone] = OUTCOMES[outcome!];
       const where = stage !== null && stages.length > 1
         ? ` ${search || observed === null ? "" : "at worst, "}in stage ${stage}`
         : "";
-      const absent = recovered_after === undefined ? "no samples" : "no figure after the deadline";
+      const absent = result.recovered_after === undefined
+        ? "no samples"
+        : "no figure after the deadline";
       const figure = (observed === null ? absent : formatInUnit(observed, unit)) + where;
       // It must hold in every stage, so it is not met while any is left.
       const isRunning = stages.some(({ index, end }) => index === stage && end === null);
+      if (live && isRunning && needsStageEnd(result)) {
+        return { word: "So far", tone: "plain", subject, text: "unknown until the stage ends" };
+      }
       if (live && (isRunning || outcome === "met")) {
         const isMissing = observed !== null && !passed && !search;
         return { word: "So far", tone: isMissing ? "bad" : "plain", subject, text: figure };

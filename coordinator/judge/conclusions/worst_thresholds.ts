@@ -4,9 +4,15 @@ import type { Report, ReportStage, ThresholdResult } from "../../report/schema.t
 import { noVerdict, unitOf } from "./ruling.ts";
 import { originOf, spelledOut } from "./selectors.ts";
 
+/** Until its stage ends, a whole stage's rate reads low by the requests under way, and high in a hang. */
+export function needsStageEnd({ metric, recovered_after }: ThresholdResult): boolean {
+  return metric.endsWith("_per_sec") && recovered_after === undefined;
+}
+
 /** Higher is worse: a miss, a running stage that is missing so far, no verdict, a pass, a cut stage. */
 function gravityOf(result: ThresholdResult, { end, stopped }: ReportStage): number {
   if (result.outcome === "missed") return result.observed === null ? 4 : 5;
+  if (end === null && needsStageEnd(result)) return 0;
   if (end === null && result.observed !== null && !result.passed) return 3;
   if (end === null || stopped) return 0;
   return result.outcome === "no_verdict" ? 2 : 1;

@@ -48,6 +48,8 @@ interface Totals {
   readonly report: Report;
   readonly view: View;
   readonly phase: string | undefined;
+  /** When they were made, in epoch milliseconds. */
+  readonly madeAt: number;
   readonly until: number;
 }
 
@@ -57,7 +59,13 @@ function totalsOf(record: RunRecord, word: string, phase: string | undefined): T
   const view = viewOf(withoutOpenRates(report), { word, tone: "plain", sentence: "" });
   const cost = (performance.now() - began) * REST_FACTOR;
   const rest = Math.max(cost, report.timeline.length * REST_MS_PER_POINT);
-  return { report, view, phase, until: began + Math.min(LONGEST_REST_MS, rest) };
+  return {
+    report,
+    view,
+    phase,
+    madeAt: Date.now(),
+    until: began + Math.min(LONGEST_REST_MS, rest),
+  };
 }
 
 export function sentenceOf(record: RunRecord, status: Status | null): string {
@@ -110,14 +118,17 @@ export class LiveView {
     if (!this.#totals || now >= this.#totals.until || status?.phase !== this.#totals.phase) {
       this.#totals = totalsOf(record, word, status?.phase);
     }
-    const { report, view: totals } = this.#totals;
+    const { report, view: totals, madeAt } = this.#totals;
     const troubles = status?.troubles ?? [];
     const elapsed = (Date.now() - (record.startedAt ?? Date.now())) / 1000;
+    const asOf = markup`<p class="note">The totals and charts below were last updated at ${
+      formatTimeOfDay(madeAt, 0)
+    } UTC.</p>`;
     const parts = {
       trouble: String(markup`${troubleList(troubles)}`),
       ...totals.parts,
       verdict: String(banner(headlineOf(record, status, word), factsOf(report, elapsed))),
-      capacity: String(markup`${record.startedAt !== null && recentSection(record)}`),
+      capacity: String(markup`${record.startedAt !== null && [recentSection(record), asOf]}`),
     };
     const view = {
       ...totals,
