@@ -145,12 +145,15 @@ Deno.test("Chromium runs and compares tests on a fleet in two regions", async (t
       await shows(page, "#outcome", /Ready to run.*Qwen3-8B.*Prompt 1 +24 tokens in/s);
       await page.getByLabel(/^eu/).waitFor();
       await lookAt(page, "new-checked");
+      await page.getByLabel("Repeats").fill(" ");
+      await shows(page, "#outcome", "Changed since the check");
       await page.getByRole("button", { name: "Start" }).dblclick();
       const first = await openedRun(page);
       await eventually("replies", async () => (await serve.api(`/runs/${first}`)).succeeded >= 16);
       await shows(page, "main", "Stage 0");
       await page.locator("#mark").getByRole("textbox").fill("scaled to 4");
       await press(page, "Mark");
+      await shows(page, "#notice", "Marked.");
       await shows(page, "main", "Marked: scaled to 4");
       await lookAt(page, "running");
       await press(page, "Stop the run");
@@ -435,6 +438,28 @@ Deno.test("Chromium writes plans, queues them and finds their runs", async (t) =
     }
     await page.locator("#stale").waitFor({ state: "detached" });
   });
+
+  await t.step(
+    "the list tells of a run's trouble, and of a proxy's page in place of an answer",
+    async () => {
+      const [listed] = await serve.api("/runs");
+      const trouble = [{
+        code: "server_silent",
+        tone: "bad",
+        message: "The server seems to hang.",
+      }];
+      const json = [{ ...listed, state: "running", headline: null, trouble }];
+      await page.route(
+        "**/api/runs?*",
+        (route) => route.fulfill({ json, headers: { "x-total-count": "1" } }),
+      );
+      await shows(page, "#runs .verdict:has(.badge.bad)", "The server seems to hang.");
+      await page.route("**/api/runs?*", (route) => route.fulfill({ body: "<h1>Sign in</h1>" }));
+      await shows(page, "#stale", "Out of date");
+      await page.unrouteAll();
+      await page.locator("#stale").waitFor({ state: "detached" });
+    },
+  );
 
   await t.step("the curl line works with the token in its variable", async () => {
     await page.getByText("Start a run from a script").click();

@@ -47,12 +47,12 @@ export async function refusalIn(reply: Response): Promise<string> {
 }
 
 /**
- * Hands `show` each good reply, until it returns true. While there is none, the page is marked as
+ * Hands `show` the JSON of each good reply, until it returns true. While there is none, the page is marked as
  * out of date. The function that is returned asks at once, and drops any answer that is on its way.
  */
-export function poll(
+export function poll<Body>(
   url: () => string,
-  show: (body: string, headers: Headers) => boolean | void,
+  show: (body: Body, headers: Headers) => boolean | void,
   { everyMs = 1000, lateMs = LATE_MS, advice = "" }: Polling = {},
 ): () => void {
   let shownAt = Date.now();
@@ -62,12 +62,13 @@ export function poll(
     turn.abort();
     const { signal } = turn = new AbortController();
     const late = setTimeout(unanswered, lateMs);
-    let answer: [body: string, headers: Headers] | null = null;
+    let answer: [body: Body, headers: Headers] | null = null;
     try {
       const reply = await fetch(url(), {
         signal: AbortSignal.any([signal, AbortSignal.timeout(GIVE_UP_MS)]),
       });
-      if (reply.ok) answer = [await reply.text(), reply.headers];
+      // A proxy's own page, such as its sign-in, is not JSON and so counts as no answer.
+      if (reply.ok) answer = [await reply.json(), reply.headers];
       else if (reply.status !== 401) markStale(shownAt, await refusalIn(reply));
       else {
         const next = encodeURIComponent(location.pathname + location.search);

@@ -69,7 +69,7 @@ function showFleet(content: Child): void {
 
 callApi<ServiceFacts>("/service").then((facts) => {
   if (facts.broker) {
-    const show = (body: string): void => showFleet(fleetOf(JSON.parse(body), facts));
+    const show = (agents: ListedAgent[]): void => showFleet(fleetOf(agents, facts));
     return void poll(() => "/api/agents", show, FLEET_POLLING);
   }
   showFleet(adviceCard(

@@ -106,8 +106,10 @@ async function check(isYaml: boolean): Promise<void> {
   }
   const lines = checked.text.trimEnd().split("\n").map((line) => el("div", {}, line));
   const findings = el("pre", { tabindex: "0" }, lines);
-  if (checked.ready) tell("good", "Ready to run", findings);
-  else tell("doubtful", "Not ready to run", findings);
+  if (checked.ready) return tell("good", "Ready to run", findings);
+  const keyAdvice = checked.text.includes("server.api_key") &&
+    noteOf("Here, server.api_key is the API key field.");
+  tell("doubtful", "Not ready to run", findings, keyAdvice);
 }
 
 async function start(isYaml: boolean, mayWait: boolean): Promise<true | void> {
@@ -147,6 +149,9 @@ async function load(route: string): Promise<void> {
 byId("new").onsubmit = (event): void => {
   event.preventDefault();
   void act("Checking…", check);
+};
+byId("new").oninput = ({ target }): void => {
+  if (target !== sourceList && outcome.matches(".good")) tell("plain", "Changed since the check");
 };
 byId("start").onclick = (): Promise<void> => act("Starting…", (isYaml) => start(isYaml, false));
 byId("to-yaml").onclick = (): Promise<void> =>

@@ -34,16 +34,17 @@ function figureCells(figures: HeadlineFigures): Child {
 }
 
 function stateOf(run: RunStatus): Child {
-  const { id, state, headline, queue_position } = run;
+  const { id, state, headline, queue_position, trouble: [worst] } = run;
   if (headline !== null) return badgeOf(headline.word, headline.tone);
   if (state === "failed") return badgeOf("no report", "bad");
-  if (state !== "queued") return badgeOf(state, "mark");
+  if (state !== "queued") return [badgeOf(state, "mark"), worst && badgeOf("trouble", worst.tone)];
   const remove = { "data-remove": id, "aria-label": `Remove from the queue: ${fullName(run)}` };
   return [badgeOf(`queued: ${queue_position}`, "plain"), el("button", remove, "Remove")];
 }
 
 function runRow(run: RunStatus): HTMLElement {
-  const { id, kind, label, model, state, message, figures } = run;
+  const { id, kind, label, model, state, figures } = run;
+  const message = run.trouble[0]?.message ?? run.message;
   const box = { type: "checkbox", value: id, "aria-label": `Tick ${fullName(run)}` };
   const time = run.started_at ?? (state === "failed" && run.submitted_at);
   const started = time && new Date(time).toJSON()?.slice(0, 16).replace("T", " ");

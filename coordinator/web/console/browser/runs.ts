@@ -38,9 +38,9 @@ function noRuns(): HTMLElement {
     );
 }
 
-function showList(body: string, headers: Headers): void {
+function showList(runs: RunStatus[], headers: Headers): void {
   const total = Number(headers.get("x-total-count"));
-  listed = JSON.parse(body);
+  listed = runs;
   pageCount = Math.max(1, Math.ceil(total / PAGE_LENGTH));
   if (pageNumber > pageCount) return turnTo(pageCount);
   const before = (pageNumber - 1) * PAGE_LENGTH;

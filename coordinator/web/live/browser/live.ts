@@ -5,6 +5,8 @@ import { poll, refusalIn } from "../../../page/browser/poll.ts";
 import { saveAs } from "../../../page/browser/save.ts";
 import type { Frame } from "../frame.ts";
 
+const MARKED = "Marked.";
+const MARKED_MS = 3000;
 const main = document.querySelector("main")!;
 const controls = document.getElementById("controls")!;
 const notice = document.getElementById("notice")!;
@@ -41,8 +43,8 @@ function showFrame({ parts, title, controls: header }: Frame): void {
 
 const askNow = poll(
   () => `${runPath}/frame?${new URLSearchParams({ watcher, edition: latest?.edition ?? "" })}`,
-  (body) => {
-    const frame: Frame = latest = JSON.parse(body);
+  (frame: Frame) => {
+    latest = frame;
     drawings = frame.drawings ?? drawings;
     keepingPlace(() => showFrame(frame));
     return frame.final;
@@ -75,7 +77,11 @@ document.addEventListener("selectionchange", () => {
 controls.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target as HTMLFormElement;
-  if (await order("mark", { label: new FormData(form).get("label") })) form.reset();
+  if (!await order("mark", { label: new FormData(form).get("label") })) return;
+  form.reset();
+  // The timeline may be out of sight.
+  notice.textContent = MARKED;
+  setTimeout(() => notice.textContent === MARKED && notice.replaceChildren(), MARKED_MS);
 });
 
 document.addEventListener("click", ({ target }) => {
