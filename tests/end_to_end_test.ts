@@ -108,7 +108,6 @@ Deno.test("the short flags run from the user's folder, and a report is never ove
     `--url ${server.url}/v1 --model mock-model --rate 5 --duration 1 --input-tokens 100 --output-tokens 3 --agents 1 --out out`;
   const run = () =>
     runEntry("coordinator/main.ts", [...flags.split(" "), "--tokenizer", tokenizerFolder("gpt2")], {
-      ownProcess: true,
       cwd: home.path,
     });
   const first = await run();

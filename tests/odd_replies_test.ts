@@ -65,7 +65,10 @@ Deno.test("replies that come whole have no TPOT, and a threshold on it does not 
   });
   assert.deepEqual(lines.map(({ tpot }) => tpot), [null, null, null, null]);
   assert.match(warning("stream_buffered"), /4 of 4 requests came at once.*no TPOT.*TTFT/);
-  assert.match(screen, /proxy_buffering/);
+  // Agents on a busy machine may have read late, and are then told to rule that out first.
+  const isBusy = summary.event_loop_lag!.p50 >= 0.005;
+  assert.match(warning("stream_buffered"), isBusy ? /add agents, then look/ : /proxy_buffering/);
+  assert.match(screen, /came at once/);
 });
 
 Deno.test("what a reply hides or misstates is kept out of the figures, and warned of", async () => {

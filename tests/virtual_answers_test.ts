@@ -46,6 +46,11 @@ function reportOf({ state }: World, ending: Ending = { kind: "completed" }) {
   return report;
 }
 
+function runLoadOn(world: World, driver: object) {
+  const { signal } = new AbortController();
+  return runLoad({ prepared: world, state: world.state, driver, signal } as never);
+}
+
 /** Runs the plan's own load. */
 async function run(answer: VirtualFleetOptions["answer"], load: object, rest = {}) {
   const world = await worldOf(answer, { report: SIZED, ...rest, load: { stages: [], ...load } });
@@ -53,7 +58,7 @@ async function run(answer: VirtualFleetOptions["answer"], load: object, rest = {
   async function runAll(stages: PlannedStage[]) {
     for (const { shape } of stages) await one(shape);
   }
-  await runLoad({ prepared: world, state: world.state, driver: { run: one, runAll } } as never);
+  await runLoadOn(world, { run: one, runAll });
   return reportOf(world);
 }
 
@@ -255,7 +260,7 @@ Deno.test("a search that ends on unsent requests says so, and gives its result o
     thresholds: ["request_latency.p50 < 1s"],
   });
   const driver = { run: (shape: StageShape) => world.start(shape, 1000).finish() };
-  await runLoad({ prepared: world, state: world.state, driver } as never);
+  await runLoadOn(world, driver);
   const report = reportOf(world);
   assert.equal(report.search!.failed_value, null);
   assert.match(answerOf(report).headline, /^Held at least \d+\/s\. At \d+\/s, the plan .* unsent/);

@@ -33,7 +33,7 @@ export function printUploads(uploads: readonly UploadResult[]): void {
   for (const { ok, message } of uploads) (ok ? console.log : console.error)(message);
 }
 
-/** Runs it with its progress on the terminal, and on a dashboard under `--web`. */
+/** Runs it with its progress on the terminal, and on a page under `--web`. */
 export async function executeShown(command: Command, run: Run): Promise<RunOutcome> {
   const web = command.getOptionValue("web");
   const executing = web ? (await loadWebServer()).executeWithDashboard(run, web) : run.execute();

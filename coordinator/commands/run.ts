@@ -77,7 +77,7 @@ export const runCommand: Subcommand = {
   declare: (command) =>
     addWebFlag(
       addJunitFlag(addBeforeEachFlag(addFleetFlags(addPlanFlags(command)))),
-      "serve a live dashboard",
+      "serve a live page of the run",
     ),
 
   act: (command) => withJunit(command, (onVerdict) => runPlan(command, onVerdict)),

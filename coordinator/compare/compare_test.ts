@@ -227,3 +227,10 @@ Deno.test("a run under a lighter load does not pass", () => {
   assert.equal(word, "UNPROVEN");
   assert.match(sentence, /loads_differ/);
 });
+
+Deno.test("a pass is claimed only for the figures that have a limit", () => {
+  const [a, b] = [1, 2].map((seed) => independentRun(seed, 500, tight));
+  const headline = (limit: string) => outcomeOf(alone(compareReports(a!, b!, limit))).headline;
+  assert.equal(headline("ttft.p50=50"), "No regression over 50% in ttft.p50.");
+  assert.equal(headline("500"), "No regression over 500%.");
+});

@@ -47,7 +47,9 @@ const UNDECIDED: Partial<Record<MetricChange["finding"], string>> = {
 };
 
 function formatChange(change: number | null): string {
-  return change === null ? ABSENT : `${change > 0 ? "+" : ""}${(change * 100).toFixed(1)}%`;
+  if (change === null) return ABSENT;
+  const percent = Number((change * 100).toFixed(1));
+  return `${percent > 0 ? "+" : ""}${percent.toFixed(1)}%`;
 }
 
 function findingText({ a, b, finding, regression, undecided }: MetricChange): [string, Tone] {
@@ -107,6 +109,11 @@ function limitText({ max_regression: all, limits }: Comparison): string | null {
   return different.size === 1 ? `${formatNumber([...different][0])}%` : "the limits";
 }
 
+/** Without a limit for all figures, the others may have become worse by any amount. */
+function scopeText({ max_regression: all, limits }: Comparison): string {
+  return all === null ? ` in ${formatNames(Object.keys(limits))}` : "";
+}
+
 function worstText(rows: readonly ChangeRow[]): string {
   const size = ({ change }: ChangeRow): number => Math.abs(change.change ?? Infinity);
   const [name, a, b] = rows.reduce((worst, row) => size(row) > size(worst) ? row : worst).cells;
@@ -149,8 +156,9 @@ export function outcomeOf(all: Comparisons): Outcome {
     const headline = `${counted(all.regressions, "regression")} over ${limit}. ${worst}`;
     return worded("FAILED", "bad", headline, tally);
   }
-  if (all.conclusive) return worded("PASSED", "good", `No regression over ${limit}.`, tally);
+  const claim = `No regression over ${limit}${scopeText(all.comparisons[0]!)}`;
+  if (all.conclusive) return worded("PASSED", "good", `${claim}.`, tally);
   const doubt = doubtText(all, rows.filter(({ change }) => change.undecided));
-  const headline = `No regression over ${limit} was shown, but one cannot be ruled out.`;
+  const headline = `${claim} was shown, but one cannot be ruled out.`;
   return worded("UNPROVEN", "doubtful", headline, `${doubt} ${tally}`);
 }

@@ -51,7 +51,10 @@ export const resumeCommand: Subcommand = {
   name: "resume",
   description: "finish a killed or interrupted run, batch or experiment",
   declare: (command) =>
-    addWebFlag(addJunitFlag(addBeforeEachFlag(addFleetFlags(command))), "serve a live dashboard")
+    addWebFlag(
+      addJunitFlag(addBeforeEachFlag(addFleetFlags(command))),
+      "serve a live page of the run",
+    )
       .option("--agents <N>", "use this many agents in place of the plan's number", agentCount)
       .argument("<DIR>", "the folder of a run or an experiment")
       .argument("[PLAN]", "the plan that was run, for its secrets"),

@@ -75,7 +75,7 @@ export interface Drawings {
   readonly time: TimeAxis;
 }
 
-/** A page's content. The dashboard replaces the parts that differ from one view to the next. */
+/** A page's content. A live page replaces the parts that differ from one view to the next. */
 export interface View extends Drawings {
   readonly title: string;
   /** HTML, by the id of its element, in the page's order. */
