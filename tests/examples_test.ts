@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { testFolder } from "./support/folder.ts";
 import { PROJECT_ROOT, runEntry } from "./support/process.ts";
 
-// tests/real/examples_test.ts runs the examples.
+// tests/real/processes/examples_test.ts runs the examples.
 
 const EXAMPLES = join(PROJECT_ROOT, "examples");
 

@@ -3,7 +3,7 @@ import { startSimulator } from "../simulator/server.ts";
 import { planFor, runPlan, startCoordinator } from "./support/fleet.ts";
 import { EVENT_STREAM, startRawServer, WHOLE_STREAM } from "./support/raw_server.ts";
 
-const data = { type: "random", input_distribution: 16, output_distribution: 40 };
+const data = { type: "random", input_distribution: 16, output_distribution: 12 };
 
 /** Refuses all of the load but its first request, and logs when each came. */
 async function startRefusing() {
@@ -43,7 +43,7 @@ Deno.test("users who are told to wait do so where the plan says, and otherwise a
 for (const transport of ["socket", "fetch"]) {
   Deno.test(`on ${transport}, the seed says who hangs up; they are no errors and keep their TTFT`, async () => {
     async function hungUp(agents: number, base_seed: number) {
-      await using server = await startSimulator({ tokenGapMs: 50 });
+      await using server = await startSimulator({ tokenGapMs: 200 });
       await using coordinator = await startCoordinator(
         planFor(server.url, {
           data,

@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     # .ci/run installs Debian's packages. Ubuntu's Chromium, for one, is only a snap.
     container:
       image: node:24.21.0-bookworm

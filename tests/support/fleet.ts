@@ -104,7 +104,7 @@ export async function startCoordinator(plan: PlanText, options: CoordinatorOptio
     async finished(code: number): Promise<Finished> {
       const ended = await process.exited;
       assert.equal(ended.code, code, `exit ${ended.code}\n${ended.stdout}\n${ended.stderr}`);
-      const report = JSON.parse(await read("report.json"));
+      const report = JSON.parse(await read("report.json").catch(() => assert.fail(ended.stderr)));
       assertAddsUp(report);
       return { ...ended, report };
     },

@@ -1,5 +1,5 @@
 // Runs the coordinator's and the agent's real command lines in the test's own thread, so that all
-// the commands of a test file share its loaded modules and tokenizers. Each has its own output,
+// the commands there share its loaded modules and tokenizers. Each has its own output,
 // environment, folder and signals. Sockets, files, clocks and the broker are real.
 import { AsyncLocalStorage } from "node:async_hooks";
 import process from "node:process";
@@ -23,6 +23,12 @@ const KILLED = 137;
 
 const current = new AsyncLocalStorage<InThread>();
 let prepared: Promise<void> | undefined;
+
+/** Deno may start a test in the context that the last callback had, which can be an ended command's. */
+function runningCommand(): InThread | undefined {
+  const program = current.getStore();
+  return program?.hasEnded ? undefined : program;
+}
 
 export function canRunInThread(entry: string): boolean {
   return entry in COMMANDS;
@@ -48,7 +54,7 @@ export class InThread extends Program {
 
   signal(name: Deno.Signal): void {
     if (!/^SIG(HUP|INT|TERM)$/.test(name)) throw new Error(`${name} needs \`ownProcess: true\`.`);
-    current.run(this, () => this.signals.dispatchEvent(new Event(name)));
+    if (!this.hasEnded) current.run(this, () => this.signals.dispatchEvent(new Event(name)));
   }
 
   async close(): Promise<void> {
@@ -63,7 +69,7 @@ export class InThread extends Program {
 function divert(owner: any, name: string, inner: (program: InThread, ...args: any[]) => unknown) {
   const outer = owner[name].bind(owner);
   const value = (...args: unknown[]) => {
-    const program = current.getStore();
+    const program = runningCommand();
     return program ? inner(program, ...args) : outer(...args);
   };
   Object.defineProperty(owner, name, { value, writable: true, configurable: true });
@@ -102,7 +108,7 @@ async function hostLocalAgents(): Promise<void> {
   }
   globalThis.Worker = new Proxy(Worker, {
     construct: (Thread, [url, options]) =>
-      current.getStore() && String(url).endsWith("/agent/worker.ts")
+      runningCommand() && String(url).endsWith("/agent/worker.ts")
         ? localAgent()
         : new Thread(url, options),
   });

@@ -84,7 +84,7 @@ export interface EntryOptions extends SpawnOptions {
 
 /** A process costs seconds of CPU to start, so the quick suite starts one only where it must. */
 function needsProcess({ ownProcess, denoFlags, maxOpenFiles, env = {} }: EntryOptions): boolean {
-  const isQuickSuite = /\/tests\/\w+_test\.ts$/.test(Deno.mainModule);
+  const isQuickSuite = /\/tests\/(shards\/\d+|\w+_test)\.ts$/.test(Deno.mainModule);
   const steersRuntime = Object.keys(env).some((name) => /^(DENO|SSL)_|_proxy$/i.test(name));
   return !isQuickSuite || steersRuntime || Boolean(ownProcess || denoFlags || maxOpenFiles);
 }

@@ -11,10 +11,10 @@ export interface Ended {
 export abstract class Program implements AsyncDisposable {
   stdout = "";
   stderr = "";
+  hasEnded = false;
   readonly #ending = Promise.withResolvers<Ended>();
   readonly exited = this.#ending.promise;
   readonly #changes = new EventTarget();
-  #hasEnded = false;
 
   abstract signal(name: Deno.Signal): void;
 
@@ -33,7 +33,7 @@ export abstract class Program implements AsyncDisposable {
     const check = () => {
       const match = this.stdout.match(pattern) ?? this.stderr.match(pattern);
       if (match) resolve(match);
-      else if (this.#hasEnded) fail("The process ended");
+      else if (this.hasEnded) fail("The process ended");
     };
     const timer = setTimeout(() => fail("Time ran out"), timeoutMs);
     this.#changes.addEventListener("change", check);
@@ -50,7 +50,7 @@ export abstract class Program implements AsyncDisposable {
   }
 
   end(code: number): void {
-    this.#hasEnded = true;
+    this.hasEnded = true;
     this.#changes.dispatchEvent(new Event("change"));
     this.#ending.resolve({ code, stdout: this.stdout, stderr: this.stderr });
   }

@@ -6,20 +6,20 @@ import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { rootCertificates } from "node:tls";
 import zlib from "node:zlib";
-import { startSimulator } from "../../simulator/server.ts";
+import { startSimulator } from "../../../simulator/server.ts";
 import {
   planFor,
   type PlanText,
   runPlan,
   startAgents,
   startCoordinator,
-} from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { type EntryOptions, PROJECT_ROOT, runEntry } from "../support/process.ts";
-import { selfSigned } from "../support/programs/certificates.ts";
-import { EVENT_STREAM, startRawServer, WHOLE_STREAM } from "../support/raw_server.ts";
-import { CARRIERS } from "../support/target.ts";
+} from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { type EntryOptions, PROJECT_ROOT, runEntry } from "../../support/process.ts";
+import { selfSigned } from "../../support/programs/certificates.ts";
+import { EVENT_STREAM, startRawServer, WHOLE_STREAM } from "../../support/raw_server.ts";
+import { CARRIERS } from "../../support/target.ts";
 
 const closedLoop = (num_requests: number, transport = "auto") => ({
   type: "concurrent",

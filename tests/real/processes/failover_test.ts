@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
-import { epochMs } from "../../simulator/core/log.ts";
-import { type Simulator, startSimulator } from "../../simulator/server.ts";
-import { planFor, type PlanText, startAgents, startCoordinator } from "../support/fleet.ts";
-import { runEntry } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { readExample, startRegions } from "../support/regions.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
-import { tokenizerFolder } from "../support/tokenizers.ts";
+import { epochMs } from "../../../simulator/core/log.ts";
+import { type Simulator, startSimulator } from "../../../simulator/server.ts";
+import { planFor, type PlanText, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { runEntry } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { readExample, startRegions } from "../../support/regions.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
+import { tokenizerFolder } from "../../support/tokenizers.ts";
 
 const keyOf = (region: string) => `sk-${region}-7f3a91c2`;
 const settingsOf = (region: string) => ({ apiKey: keyOf(region), model: `m-${region}` });

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { type Simulator, startSimulator } from "../../simulator/server.ts";
-import { planFor, startAgents, startCoordinator } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { PROJECT_ROOT } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { startRegions } from "../support/regions.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
+import { type Simulator, startSimulator } from "../../../simulator/server.ts";
+import { planFor, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { PROJECT_ROOT } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { startRegions } from "../../support/regions.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
 
 function promptsAt(...servers: Simulator[]) {
   return new Set(servers.flatMap(({ log }) => log.requests.map(({ prompt }) => prompt)));

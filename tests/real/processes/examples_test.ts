@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import type { Report } from "../../coordinator/report/schema.ts";
-import { assertAddsUp } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { PROJECT_ROOT, runEntry } from "../support/process.ts";
+import type { Report } from "../../../coordinator/report/schema.ts";
+import { assertAddsUp } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { PROJECT_ROOT, runEntry } from "../../support/process.ts";
 
 const EXAMPLES = join(PROJECT_ROOT, "examples");
 const SHORT = ["--duration=0.5"];

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { startSimulator } from "../../simulator/server.ts";
-import { testFolder } from "../support/folder.ts";
-import { planFor, type PlanText, runPlan, startCoordinator } from "../support/fleet.ts";
-import { runEntry } from "../support/process.ts";
-import { EVENT_STREAM, startRawServer, WHOLE_STREAM } from "../support/raw_server.ts";
-import { DIALERS } from "../support/target.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { testFolder } from "../../support/folder.ts";
+import { planFor, type PlanText, runPlan, startCoordinator } from "../../support/fleet.ts";
+import { runEntry } from "../../support/process.ts";
+import { EVENT_STREAM, startRawServer, WHOLE_STREAM } from "../../support/raw_server.ts";
+import { DIALERS } from "../../support/target.ts";
 
 const isLoad = ({ body }: { body: string }) => /tokens":4\b/.test(body);
 

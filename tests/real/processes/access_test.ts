@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { agentSubject, ALL_AGENTS, coordinatorSubject } from "../../shared/bus/bus.ts";
-import { connectNats } from "../../shared/bus/nats_bus.ts";
-import { decodeFrame, encodeFrame, PROTOCOL } from "../../shared/protocol/frames.ts";
-import { pack } from "../../shared/protocol/packet.ts";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { PROJECT_ROOT, runEntry } from "../support/process.ts";
-import { certificates } from "../support/programs/certificates.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { credsLogin, nkeyLogin } from "../support/programs/nats_credentials.ts";
+import { agentSubject, ALL_AGENTS, coordinatorSubject } from "../../../shared/bus/bus.ts";
+import { connectNats } from "../../../shared/bus/nats_bus.ts";
+import { decodeFrame, encodeFrame, PROTOCOL } from "../../../shared/protocol/frames.ts";
+import { pack } from "../../../shared/protocol/packet.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, runPlan, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { PROJECT_ROOT, runEntry } from "../../support/process.ts";
+import { certificates } from "../../support/programs/certificates.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { credsLogin, nkeyLogin } from "../../support/programs/nats_credentials.ts";
 
 const load = { stages: [{ rate: 10, duration: 0.5 }] };
 

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { runEntry } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, runPlan, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { runEntry } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
 
 Deno.test("three distant regions, one with its clock 30 s off, share one schedule by their shares", async () => {
   const roundTripsMs = { near: 10, mid: 50, far: 150 };

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { type Simulator, startSimulator } from "../../simulator/server.ts";
-import { type Finished, planFor, startAgents, startCoordinator } from "../support/fleet.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
+import { type Simulator, startSimulator } from "../../../simulator/server.ts";
+import { type Finished, planFor, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
 
 const RATE = 30;
 const SECONDS = 12;

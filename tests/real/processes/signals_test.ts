@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { connectNats } from "../../shared/bus/nats_bus.ts";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, startAgents, startCoordinator } from "../support/fleet.ts";
-import { type TestFolder, testFolder } from "../support/folder.ts";
-import { PROJECT_ROOT, TestProcess } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
+import { connectNats } from "../../../shared/bus/nats_bus.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { type TestFolder, testFolder } from "../../support/folder.ts";
+import { PROJECT_ROOT, TestProcess } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
 
 const steady = (duration: number) => ({ load: { stages: [{ rate: 20, duration }] } });
 

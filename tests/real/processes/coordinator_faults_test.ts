@@ -1,9 +1,15 @@
 import assert from "node:assert/strict";
-import { startSimulator } from "../../simulator/server.ts";
-import { assertAddsUp, planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
-import { runEntry } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import {
+  assertAddsUp,
+  planFor,
+  runPlan,
+  startAgents,
+  startCoordinator,
+} from "../../support/fleet.ts";
+import { runEntry } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
 
 const LONG = {
   load: { stages: [{ rate: 20, duration: 120 }] },

@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { readExperiment } from "../../coordinator/experiments/read.ts";
-import { endedRows, rowCount } from "../../coordinator/resume/cut_batch.ts";
-import { openCutRun } from "../../coordinator/resume/cut_run.ts";
-import { JOURNAL_NAME, readJournal } from "../../coordinator/resume/journal.ts";
-import { readReport } from "../../coordinator/store/read.ts";
-import { sum } from "../../shared/collections.ts";
-import { startSimulator } from "../../simulator/server.ts";
-import { assertAddsUp, planFor } from "../support/fleet.ts";
-import { type TestFolder, testFolder } from "../support/folder.ts";
-import { runEntry, spawnEntry } from "../support/process.ts";
-import { eventually } from "../support/programs/service.ts";
+import { readExperiment } from "../../../coordinator/experiments/read.ts";
+import { endedRows, rowCount } from "../../../coordinator/resume/cut_batch.ts";
+import { openCutRun } from "../../../coordinator/resume/cut_run.ts";
+import { JOURNAL_NAME, readJournal } from "../../../coordinator/resume/journal.ts";
+import { readReport } from "../../../coordinator/store/read.ts";
+import { sum } from "../../../shared/collections.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { assertAddsUp, planFor } from "../../support/fleet.ts";
+import { type TestFolder, testFolder } from "../../support/folder.ts";
+import { runEntry, spawnEntry } from "../../support/process.ts";
+import { eventually } from "../../support/programs/service.ts";
 
 const KEY = "sk-resume-4f9a7c1e";
 const NEVER = 600_000;

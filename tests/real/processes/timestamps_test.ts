@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
-import { runEntry } from "../support/process.ts";
-import { certificates } from "../support/programs/certificates.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { ENDING, EVENT_STREAM, startRawServer, TOKEN } from "../support/raw_server.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, runPlan, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { runEntry } from "../../support/process.ts";
+import { certificates } from "../../support/programs/certificates.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { ENDING, EVENT_STREAM, startRawServer, TOKEN } from "../../support/raw_server.ts";
 
 const closedLoop = (num_requests: number) => ({
   type: "concurrent",

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { cachedAgentBundle, sourceDigest } from "../../coordinator/spawn/bundle.ts";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, runPlan } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { decoded, digest, filesIn } from "../support/media.ts";
-import { runEntry, TestProcess } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
+import { cachedAgentBundle, sourceDigest } from "../../../coordinator/spawn/bundle.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, runPlan } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { decoded, digest, filesIn } from "../../support/media.ts";
+import { runEntry, TestProcess } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
 
 Deno.test("the bundle serves a run with Workers, from an empty folder and an empty cache", async () => {
   await using folder = await testFolder();

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { sum } from "../../shared/collections.ts";
-import { type Simulator, startSimulator } from "../../simulator/server.ts";
-import { planFor, type PlanText, startAgents, startCoordinator } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { runEntry } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
-import { anyEnding, PER_REQUEST } from "../support/traffic.ts";
+import { sum } from "../../../shared/collections.ts";
+import { type Simulator, startSimulator } from "../../../simulator/server.ts";
+import { planFor, type PlanText, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { runEntry } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
+import { anyEnding, PER_REQUEST } from "../../support/traffic.ts";
 
 const KEYS = { chat: "sk-chat-51c0ffee", rag: "sk-rag-7b00c5ab" };
 const ROWS = Array.from({ length: 60 }, (_, at) => `What does document ${at} say of the weather?`);

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
-import { epochMs } from "../../simulator/core/log.ts";
-import { type Simulator, startSimulator } from "../../simulator/server.ts";
-import { planFor, runPlan, startAgents, startCoordinator } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { runEntry } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
-import { readExample, startRegions } from "../support/regions.ts";
-import { startProxy } from "../support/stand_ins/proxy.ts";
-import { tokenizerFolder } from "../support/tokenizers.ts";
-import { dashboardOf } from "../support/web.ts";
+import { epochMs } from "../../../simulator/core/log.ts";
+import { type Simulator, startSimulator } from "../../../simulator/server.ts";
+import { planFor, runPlan, startAgents, startCoordinator } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { runEntry } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
+import { readExample, startRegions } from "../../support/regions.ts";
+import { startProxy } from "../../support/stand_ins/proxy.ts";
+import { tokenizerFolder } from "../../support/tokenizers.ts";
+import { dashboardOf } from "../../support/web.ts";
 
 const tokenizer = { pretrained_model_name_or_path: tokenizerFolder("gpt2") };
 const WITH_IDS = {

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { InputError, type Progress, run, RunError } from "../../mod.ts";
-import { VERSION } from "../../shared/version.ts";
-import { startSimulator } from "../../simulator/server.ts";
-import { planFor, startAgents } from "../support/fleet.ts";
-import { testFolder } from "../support/folder.ts";
-import { freePort, PROJECT_ROOT, TestProcess } from "../support/process.ts";
-import { startNats } from "../support/programs/nats.ts";
+import { InputError, type Progress, run, RunError } from "../../../mod.ts";
+import { VERSION } from "../../../shared/version.ts";
+import { startSimulator } from "../../../simulator/server.ts";
+import { planFor, startAgents } from "../../support/fleet.ts";
+import { testFolder } from "../../support/folder.ts";
+import { freePort, PROJECT_ROOT, TestProcess } from "../../support/process.ts";
+import { startNats } from "../../support/programs/nats.ts";
 
 const OFFLINE = { HF_HUB_OFFLINE: "1" };
 const FEW = { type: "concurrent", stages: [{ concurrency_level: 2, num_requests: 6 }] };
