@@ -131,8 +131,8 @@ Deno.test("a threshold must hold in every stage but warm-ups, and fails without 
     [[0.2, false], [0.2, true], [null, false]],
   );
   assert.equal(report.thresholds[0]!.stage, 2);
-  const limited = report.stages.some((stage) => stage.client_limited && !stage.warmup);
-  assert.deepEqual([code, report.status], limited ? [4, "degraded"] : [3, "complete"]);
+  // An agent that lagged on a busy machine cannot explain the server's errors.
+  assert.deepEqual([code, report.status], [3, "complete"]);
 });
 
 Deno.test("a cap that holds requests back allows no verdict, and is named", async () => {

@@ -10,16 +10,20 @@ const { signal } = new AbortController();
 const HOSTS = ["127.0.0.2", "127.0.0.3", "::1"];
 
 async function startReplicas(tls?: { cert: string; key: string }) {
-  const servers = [await startRawServer(undefined, { host: HOSTS[0], tls })];
-  const { port } = servers[0]!;
-  for (const host of HOSTS.slice(1)) {
-    servers.push(await startRawServer(undefined, { host, port, tls }));
-  }
+  // A connection holds the port on 127.0.0.1, so that no other test's server answers to the name.
+  const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  const holder = await Deno.connect({ hostname: "127.0.0.1", port: listener.addr.port });
+  const { port } = holder.localAddr;
+  const servers = await Promise.all(
+    HOSTS.map((host) => startRawServer(undefined, { host, port, tls })),
+  );
+  const resources = new DisposableStack();
+  for (const resource of [listener, holder, ...servers]) resources.use(resource);
   return {
     servers,
     port,
     takeCounts: () => servers.map(({ requests }) => requests.splice(0).length),
-    [Symbol.dispose]: () => servers.forEach((server) => server[Symbol.dispose]()),
+    [Symbol.dispose]: () => resources.dispose(),
   };
 }
 

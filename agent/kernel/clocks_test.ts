@@ -44,13 +44,15 @@ Deno.test("timers that overrun their slices leave Deno's own sockets their turn"
 Deno.test("a timer that always sets another for now leaves Deno's own timers their turn", async () => {
   let cancel = () => {};
   let rings = 0;
-  await new Promise((resolve) => {
+  const giveUpAt = performance.now() + 30_000;
+  const hadTurn = await new Promise((resolve) => {
     const again = () => {
-      if (rings++ === 0) setTimeout(resolve, 5);
-      cancel = sendingClock.at(0, again);
+      if (rings++ === 0) setTimeout(() => resolve(true), 5);
+      if (performance.now() > giveUpAt) resolve(false);
+      else cancel = sendingClock.at(0, again);
     };
-    again();
+    cancel = sendingClock.at(0, again);
   });
   cancel();
-  assert.ok(rings > 1);
+  assert.ok(hadTurn);
 });
